@@ -1,1 +1,41 @@
-//! `tieline-store`
+//! Storage for long-running work: versioned records, their event logs, and
+//! leases that say who is working on them.
+//!
+//! A [`Store`] is the handle that programs use. It sits on a [`Backend`], by
+//! default [`Memory`], and assumes that other writers share it.
+
+mod backend;
+mod error;
+mod events;
+mod flag;
+mod follow;
+mod head;
+mod keeper;
+mod key;
+mod lease;
+mod local;
+mod memory;
+mod query;
+mod recovery;
+mod store;
+mod write;
+
+pub use backend::{Backend, Record, Tail};
+pub use error::{Error, Result};
+pub use events::Events;
+pub use follow::{Follower, Watch};
+pub use key::Key;
+pub use lease::Lease;
+pub use local::Hints;
+pub use memory::Memory;
+pub use query::{Cursor, Page, Query};
+pub use recovery::Orphans;
+pub use store::{Builder, Store};
+pub use write::{Expect, Expiry, Fence, LeaseChange, Write, Written};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// No user code runs under this crate's locks, so poison carries no news.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
