@@ -6,7 +6,7 @@
 //! | none | [`Caller`], [`Auth`], [`Secret`], [`RequestInfo`], [`AddressFilter`], [`Backoff`] |
 //! | `server` (default) | `HttpService` and `Listener`, on hyper and tower |
 //! | `client` (default) | `HttpClient`, on reqwest and rustls |
-//! | `http2` | HTTP/2 without TLS on the same port, as gRPC needs |
+//! | `http2` | HTTP/2 on both sides, as gRPC needs |
 //! | `jwt` | `JwtVerifier` |
 //! | `websocket` | WebSocket as a transport, on both sides |
 

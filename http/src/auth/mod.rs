@@ -171,6 +171,29 @@ impl Auth {
         self.metadata.as_ref()
     }
 
+    /// Whether bearer tokens are read.
+    pub fn takes_bearer(&self) -> bool {
+        self.schemes.iter().any(|scheme| scheme.bearer)
+    }
+
+    /// The headers that API keys are read from.
+    pub fn api_key_headers(&self) -> impl Iterator<Item = &HeaderName> {
+        self.schemes
+            .iter()
+            .filter(|scheme| !scheme.bearer)
+            .map(|scheme| &scheme.header)
+    }
+
+    /// The scopes that every caller needs.
+    pub fn required_scopes(&self) -> &[String] {
+        &self.scopes
+    }
+
+    /// Whether requests without credentials are admitted.
+    pub fn is_optional(&self) -> bool {
+        self.optional
+    }
+
     /// Finds the caller of a request with these headers.
     pub async fn authenticate(&self, headers: &HeaderMap) -> Result<Option<Caller>, AuthError> {
         let mut failure = AuthError::Missing;
@@ -197,7 +220,7 @@ impl Auth {
 
     /// The `WWW-Authenticate` value that answers `error`, if one does.
     pub fn challenge(&self, error: &AuthError) -> Option<HeaderValue> {
-        if !self.schemes.iter().any(|scheme| scheme.bearer) {
+        if !self.takes_bearer() {
             let header = &self.schemes.first()?.header;
             let challenge = HeaderValue::try_from(format!("ApiKey header=\"{header}\"")).ok();
             return challenge.filter(|_| error.status() == StatusCode::UNAUTHORIZED);

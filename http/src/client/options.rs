@@ -41,6 +41,7 @@ pub struct ClientOptions {
     proxy: Proxy,
     connect_timeout: Duration,
     roots: Vec<Vec<u8>>,
+    http2_only: bool,
     pub(super) resolver: Resolver,
     pub(super) timeout: Option<Duration>,
     pub(super) redirects: Redirects,
@@ -54,6 +55,7 @@ impl Default for ClientOptions {
             proxy: Proxy::System,
             connect_timeout: Duration::from_secs(30),
             roots: Vec::new(),
+            http2_only: false,
             resolver: Resolver {
                 filter: AddressFilter::any(),
                 lookup: None,
@@ -165,6 +167,14 @@ impl ClientOptions {
         self
     }
 
+    /// Speaks HTTP/2 only, with or without TLS, as gRPC needs. The default is HTTP/1.1.
+    #[cfg(feature = "http2")]
+    #[must_use]
+    pub fn http2_only(mut self) -> Self {
+        self.http2_only = true;
+        self
+    }
+
     /// The TLS settings, for connections made by other means.
     pub fn tls_config(&self) -> Result<rustls::ClientConfig, HttpError> {
         let mut roots = Vec::new();
@@ -185,9 +195,17 @@ impl ClientOptions {
 
     /// Makes the client.
     pub fn build(&self) -> Result<HttpClient, HttpError> {
-        let tls = self.tls_config()?;
+        let mut tls = self.tls_config()?;
+        tls.alpn_protocols = vec![if self.http2_only { "h2" } else { "http/1.1" }.into()];
         let builder = |resolver: Resolver| {
-            reqwest::Client::builder()
+            let builder = reqwest::Client::builder();
+            #[cfg(feature = "http2")]
+            let builder = if self.http2_only {
+                builder.http2_prior_knowledge()
+            } else {
+                builder
+            };
+            builder
                 .tls_backend_preconfigured(tls.clone())
                 .dns_resolver(resolver)
                 .user_agent(concat!("tieline/", env!("CARGO_PKG_VERSION")))

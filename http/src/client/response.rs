@@ -170,6 +170,11 @@ impl ClientResponse {
         )
     }
 
+    /// The response as it arrives, trailers included. Bounding it is then up to the caller.
+    pub fn into_http(self) -> http::Response<reqwest::Body> {
+        self.response.into()
+    }
+
     /// Reads the body as server-sent events.
     pub fn events(self) -> EventStream {
         EventStream {

@@ -9,7 +9,10 @@ use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 
 pub(super) fn config(extra_roots: Vec<CertificateDer<'static>>) -> Result<ClientConfig, Error> {
-    #[allow(deprecated, reason = "it lacks post-quantum key exchange, but builds without CMake")]
+    #[allow(
+        deprecated,
+        reason = "it lacks post-quantum key exchange, but builds without CMake"
+    )]
     let provider = Arc::new(ring::default_provider());
     let verifier = Lazy {
         provider: provider.clone(),

@@ -1,0 +1,10 @@
+//! Tests of `tieline-http` through its public API, against servers on loopback that they start.
+
+mod address;
+mod auth;
+mod client;
+mod events;
+mod jwt;
+mod listener;
+mod service;
+mod support;
