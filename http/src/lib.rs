@@ -49,7 +49,7 @@ pub use server::{
 #[cfg(any(feature = "server", feature = "client"))]
 const MAX_MESSAGE: usize = 32 << 20;
 
-#[cfg(any(feature = "server", feature = "client"))]
+#[cfg(feature = "server")]
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Keeps a setting within what timers take: zero would spin, and `Duration::MAX` overflow.
