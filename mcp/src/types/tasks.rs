@@ -65,7 +65,7 @@ record! {
     /// The JSON-RPC error that a task ended in.
     pub struct TaskError {
         /// The error's code.
-        code: i32,
+        code: i64,
         /// What went wrong.
         message: String,
     }
