@@ -4,7 +4,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | none | [`Caller`], [`Auth`], [`Secret`], [`RequestInfo`], [`AddressFilter`], [`Backoff`] |
-//! | `server` (default) | `HttpService` and `Listener`, on hyper and tower |
+//! | `server` (default) | `JsonRpc`, `HttpService` and `Listener`, on hyper and tower |
 //! | `client` (default) | `HttpClient`, on reqwest and rustls |
 //! | `http2` | HTTP/2 on both sides, as gRPC needs |
 //! | `jwt` | `JwtVerifier` |
@@ -16,10 +16,13 @@ mod backoff;
 #[cfg(feature = "client")]
 mod client;
 mod event;
+mod extract;
 mod info;
 mod secret;
 #[cfg(feature = "server")]
 mod server;
+#[cfg(feature = "websocket")]
+mod websocket;
 
 pub use bytes::Bytes;
 pub use http;
@@ -42,8 +45,12 @@ pub use info::{RequestInfo, TraceContext};
 pub use secret::Secret;
 #[cfg(feature = "server")]
 pub use server::{
-    Body, Endpoint, HttpService, Listener, Request, Response, ServerOptions, response,
+    Body, Endpoint, HttpService, JsonRpc, Listener, Request, Response, ServerOptions, response,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/http.md")]
+struct Manual;
 
 /// The default size limit of a request, a response and an event.
 #[cfg(any(feature = "server", feature = "client"))]

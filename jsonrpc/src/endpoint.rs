@@ -34,6 +34,13 @@ impl<F: Fn(Direction, &str) + Send + Sync + 'static> From<F> for Tap {
     }
 }
 
+impl Tap {
+    /// Shows the tap a frame that does not pass through a connection.
+    pub fn show(&self, direction: Direction, frame: &[u8]) {
+        let _ = unwind::catch(|| (self.0)(direction, &String::from_utf8_lossy(frame)));
+    }
+}
+
 impl fmt::Debug for Tap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tap").finish_non_exhaustive()
@@ -92,6 +99,11 @@ impl Endpoint {
         &self.0.limits
     }
 
+    /// The tap, if one was set.
+    pub fn get_tap(&self) -> Option<&Tap> {
+        self.0.tap.as_ref()
+    }
+
     /// The runtime that was set, or else the current one.
     pub fn get_runtime(&self) -> Result<Runtime> {
         self.0.runtime.clone().map_or_else(Runtime::current, Ok)
@@ -144,8 +156,8 @@ impl Config {
 
     #[inline]
     pub(crate) fn tap(&self, direction: Direction, frame: &[u8]) {
-        if let Some(Tap(look)) = &self.tap {
-            let _ = unwind::catch(|| look(direction, &String::from_utf8_lossy(frame)));
+        if let Some(tap) = &self.tap {
+            tap.show(direction, frame);
         }
     }
 

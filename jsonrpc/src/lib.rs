@@ -29,6 +29,7 @@ mod call;
 mod cancel;
 mod context;
 mod dialect;
+mod dispatch;
 mod endpoint;
 mod envelope;
 mod error;

@@ -105,6 +105,21 @@ impl fmt::Display for HttpError {
 
 impl Error for HttpError {}
 
+/// The [`HttpError`] stays reachable through `Error::cause`.
+impl From<HttpError> for tieline_jsonrpc::Error {
+    fn from(error: HttpError) -> Self {
+        let is_busy = matches!(error.status.map(u16::from), Some(429 | 503));
+        match error.kind {
+            _ if is_busy => Self::overloaded(&error).with_cause(error),
+            HttpErrorKind::Timeout => Self::timeout(error.to_string()).with_cause(error),
+            HttpErrorKind::TooLarge | HttpErrorKind::Malformed => {
+                Self::protocol(error.to_string()).with_cause(error)
+            }
+            _ => Self::transport(error),
+        }
+    }
+}
+
 impl From<AddressRefused> for HttpError {
     fn from(refused: AddressRefused) -> Self {
         Self::new(HttpErrorKind::Forbidden, refused.to_string())

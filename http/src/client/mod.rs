@@ -5,6 +5,7 @@ mod options;
 mod resolve;
 mod response;
 mod tls;
+mod transport;
 
 use std::fmt;
 use std::net::IpAddr;

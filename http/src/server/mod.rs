@@ -7,6 +7,7 @@ mod options;
 mod read;
 mod request;
 pub mod response;
+mod rpc;
 mod socket;
 mod sse;
 
@@ -28,6 +29,7 @@ pub use body::Body;
 pub use listener::Listener;
 pub use options::ServerOptions;
 pub use request::Request;
+pub use rpc::JsonRpc;
 
 use self::listener::Connection;
 use self::read::{Lease, read_body};

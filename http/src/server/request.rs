@@ -8,7 +8,7 @@ use futures_util::future::select;
 use tokio::sync::watch;
 
 use super::listener::Connection;
-use super::{Response, Shared, refusal, sse};
+use super::{Response, ServerOptions, Shared, refusal, sse};
 use crate::{AuthError, Event, RequestInfo};
 
 /// A request that passed the server's checks, with its whole body.
@@ -28,6 +28,11 @@ impl Request {
     /// The body.
     pub fn body(&self) -> &Bytes {
         &self.body
+    }
+
+    /// The options of the server that took the request.
+    pub fn options(&self) -> &ServerOptions {
+        &self.server.options
     }
 
     /// Answers with a stream of server-sent events, and keeps it alive while it is silent.

@@ -6,5 +6,6 @@ mod client;
 mod events;
 mod jwt;
 mod listener;
+mod rpc;
 mod service;
 mod support;

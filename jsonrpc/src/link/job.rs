@@ -144,7 +144,7 @@ impl Future for Running {
     }
 }
 
-fn poll_handler(
+pub(crate) fn poll_handler(
     link: &Arc<Link>,
     reply: &mut Reply,
     cx: &mut task::Context<'_>,

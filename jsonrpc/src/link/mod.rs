@@ -18,7 +18,7 @@ use slab::Slab;
 pub(crate) use admission::Admission;
 pub(crate) use calls::{OnReply, Waiting};
 pub(crate) use driver::Driver;
-pub(crate) use job::{BatchReply, Charge, Job, Scheduler};
+pub(crate) use job::{BatchReply, Charge, Job, Scheduler, poll_handler};
 pub(crate) use outbox::{Form, Outbox, Ticket, WhenFull};
 
 use crate::endpoint::Config;
