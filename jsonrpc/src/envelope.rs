@@ -30,6 +30,7 @@ pub(crate) enum Message {
 pub(crate) trait Decoders {
     fn params(&self, method: &str, reader: &mut Reader<'_>) -> Option<Decoded>;
     fn result(&self, id: &Id, reader: &mut Reader<'_>) -> Option<Decoded>;
+    fn awaits(&self, id: &Id) -> bool;
 }
 
 impl Message {
@@ -126,7 +127,7 @@ fn read_message(reader: &mut Reader<'_>, decoders: &dyn Decoders) -> Result<Mess
     }
     let mut members = Members::default();
     reader.object(|key, reader| members.read(key, reader, decoders))?;
-    Ok(members.into_message())
+    Ok(members.into_message(decoders))
 }
 
 /// The members of an envelope. An inner `None` is a member of the wrong type.
@@ -179,10 +180,13 @@ impl<'a> Members<'a> {
         Ok(())
     }
 
-    fn into_message(self) -> Message {
+    fn into_message(self, decoders: &dyn Decoders) -> Message {
         let has_id = self.id.is_some();
         let id = self.id.flatten();
-        if self.method.is_none() && (self.result.is_some() || self.error.is_some()) {
+        // JavaScript leaves out a result that is `undefined`.
+        let is_awaited = || self.params.is_none() && id.iter().any(|id| decoders.awaits(id));
+        if self.method.is_none() && (self.result.is_some() || self.error.is_some() || is_awaited())
+        {
             let outcome = match self.repeated {
                 Some(cause) => Err(bad_response(cause)),
                 None => outcome(self.result, self.error),
@@ -216,10 +220,11 @@ fn text<'a>(reader: &mut Reader<'a>) -> Result<Option<Cow<'a, str>>, DecodeError
 fn outcome(result: Option<Payload>, error: Option<&str>) -> Result<Payload> {
     match (result, error.filter(|error| *error != "null")) {
         (Some(result), None) => Ok(result),
+        (None, None) => Err(bad_response("it has neither a result nor an error")),
         (Some(result), Some(_)) if !result.is_null() => {
             Err(bad_response("it has both a result and an error"))
         }
-        (_, error) => Err(match json::decode::<ErrorObject>(error.unwrap_or("null")) {
+        (_, Some(error)) => Err(match json::decode::<ErrorObject>(error) {
             Ok(object) => object.into(),
             Err(cause) => bad_response(format_args!("its `error` is malformed: {cause}")),
         }),

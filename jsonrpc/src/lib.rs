@@ -76,3 +76,7 @@ pub use runtime::{Executor, Runtime};
 pub use service::{Reply, Request, Service};
 pub use session::{Exchange, Listener, Session};
 pub use transport::{Framing, Incoming, Process, ProcessGuard, Transport};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/jsonrpc.md")]
+struct Manual;

@@ -51,6 +51,17 @@ impl HttpError {
         }
     }
 
+    /// The error for a response with this status.
+    pub fn from_status(status: StatusCode) -> Self {
+        Self {
+            status: Some(status),
+            ..Self::new(
+                HttpErrorKind::Status,
+                format!("the server answered {status}"),
+            )
+        }
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(HttpErrorKind::Invalid, message)
     }

@@ -160,6 +160,11 @@ impl ClientOptions {
         self
     }
 
+    /// The size limit of a response, for connections made by other means.
+    pub fn response_limit(&self) -> usize {
+        self.max_response
+    }
+
     /// Trusts the certificates in `pem`, besides the platform's.
     #[must_use]
     pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {

@@ -101,7 +101,7 @@ impl Poster {
         if may_hold_reply {
             self.deliver(Vec::from(response.bytes().await?).into())
                 .await;
-            return Err(Error::transport(format!("the server answered {status}")));
+            return Err(HttpError::from_status(status).into());
         }
         let response = response.error_for_status().await?;
         if !response.is_event_stream() {

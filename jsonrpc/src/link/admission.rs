@@ -270,6 +270,10 @@ impl Decoders for Admission<'_> {
     }
 
     fn result(&self, id: &Id, reader: &mut Reader<'_>) -> Option<Decoded> {
-        self.link.decode_result(id, reader)
+        self.link.result_decoder(id)?(reader)
+    }
+
+    fn awaits(&self, id: &Id) -> bool {
+        self.link.result_decoder(id).is_some()
     }
 }

@@ -14,6 +14,7 @@ use crate::json::Reader;
 use crate::unwind::{catch, lock};
 use crate::{CancelToken, Decoded, Error, FrameKind, Id, Payload, Result};
 
+type Decoder = fn(&mut Reader<'_>) -> Option<Decoded>;
 pub(crate) type OnReply = Box<dyn FnOnce(&Result<Payload>) + Send + Sync>;
 
 #[derive(Default)]
@@ -32,7 +33,7 @@ pub(super) struct Calls {
 pub(crate) struct Waiting {
     pub(crate) method: Cow<'static, str>,
     pub(crate) caller: oneshot::Sender<Result<Payload>>,
-    pub(crate) decode: fn(&mut Reader<'_>) -> Option<Decoded>,
+    pub(crate) decode: Decoder,
     pub(crate) on_reply: Option<OnReply>,
     pub(crate) outbox: Arc<Outbox>,
     pub(crate) ticket: Option<u64>,
@@ -125,9 +126,8 @@ impl Link {
         self.look_by(&mut calls, deadline);
     }
 
-    pub(crate) fn decode_result(&self, id: &Id, reader: &mut Reader<'_>) -> Option<Decoded> {
-        let decode = lock(&self.calls).waiting.get(&id.call_number()?)?.decode;
-        decode(reader)
+    pub(crate) fn result_decoder(&self, id: &Id) -> Option<Decoder> {
+        Some(lock(&self.calls).waiting.get(&id.call_number()?)?.decode)
     }
 
     /// Gives a call its outcome, or the outcome back if no call waits for it.

@@ -1,0 +1,15 @@
+//! The engine, through its public API.
+
+mod backpressure;
+mod calls;
+mod executor;
+mod frames;
+mod handlers;
+mod json;
+mod ordering;
+#[cfg(unix)]
+mod processes;
+mod properties;
+mod sessions;
+mod specification;
+mod support;
