@@ -27,7 +27,7 @@ pub trait Backend: Send + Sync + 'static {
     async fn write(&self, write: &Write) -> Result<Written>;
 
     /// Reads the events that follow the first `after`, or the oldest that are
-    /// kept: at least one if there is any, and then until [`Tail::is_full`].
+    /// kept: at least one if there is any, and no more once [`Tail::is_full`].
     async fn read(&self, key: &Key, after: u64) -> Result<Tail>;
 
     /// Reads a page of the records that have a rank, without reading the rest.

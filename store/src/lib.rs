@@ -15,9 +15,18 @@ mod key;
 mod lease;
 mod local;
 mod memory;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod migration;
+mod open;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod query;
 mod recovery;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 mod store;
+#[cfg(feature = "suite")]
+pub mod suite;
 mod write;
 
 pub use backend::{Backend, Record, Tail};
@@ -28,8 +37,12 @@ pub use key::Key;
 pub use lease::Lease;
 pub use local::Hints;
 pub use memory::Memory;
+#[cfg(feature = "postgres")]
+pub use postgres::Postgres;
 pub use query::{Cursor, Page, Query};
 pub use recovery::Orphans;
+#[cfg(feature = "sqlite")]
+pub use sqlite::Sqlite;
 pub use store::{Builder, Store};
 pub use write::{Expect, Expiry, Fence, LeaseChange, Write, Written};
 

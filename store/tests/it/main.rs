@@ -1,3 +1,6 @@
 //! Tests of the store through its public API.
 
+mod input;
 mod memory;
+#[cfg(feature = "sqlite")]
+mod sqlite;

@@ -12,6 +12,12 @@ async fn total(store: &Store) -> u64 {
     page.unwrap().total.unwrap()
 }
 
+#[cfg(feature = "suite")]
+#[tokio::test]
+async fn passes_the_suite() {
+    tieline_store::suite::run(async || Memory::new()).await;
+}
+
 #[tokio::test]
 async fn finished_records_go_oldest_first_and_live_ones_never() {
     let store = Store::new(Memory::new().max_records(100));

@@ -1,0 +1,128 @@
+//! The pool, the schema, and what the driver's errors mean.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use deadpool_postgres::{Manager, Object, Pool, PoolError};
+use tokio::time::timeout;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{IsolationLevel, Row};
+
+use super::config::Settings;
+use crate::{Error, Result, migration};
+
+const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+/// The advisory lock under which replicas take turns to migrate.
+const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"Tieline!");
+/// How long to wait for a connection, and then for a statement.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) type Params<'a> = [&'a (dyn ToSql + Sync)];
+
+#[derive(Clone)]
+pub(super) struct Database(Pool);
+
+impl Database {
+    pub(super) async fn open(settings: &Settings) -> Result<Self> {
+        let manager = Manager::new(settings.config.clone(), settings.tls.clone());
+        let pool = Pool::builder(manager).max_size(settings.pool_size).build();
+        let database = Self(pool.map_err(|error| Error::Failed(error.to_string()))?);
+        database.migrate().await?;
+        Ok(database)
+    }
+
+    async fn migrate(&self) -> Result<()> {
+        let mut client = self.client().await?;
+        // At this level, what the last holder of the lock did is visible after waiting for it.
+        let transaction = client
+            .build_transaction()
+            .isolation_level(IsolationLevel::ReadCommitted);
+        let db = transaction.start().await.map_err(failure)?;
+        db.execute("SELECT pg_advisory_xact_lock($1)", &[&MIGRATION_LOCK])
+            .await
+            .map_err(failure)?;
+        let installed = db
+            .query_one("SELECT to_regclass('tieline_schema') IS NOT NULL", &[])
+            .await;
+        let mut version = 0;
+        if installed.and_then(|row| row.try_get(0)).map_err(failure)? {
+            let row = db
+                .query_one("SELECT version FROM tieline_schema", &[])
+                .await;
+            version = row.and_then(|row| row.try_get(0)).map_err(failure)?;
+        }
+        let pending = migration::pending(MIGRATIONS, version)?;
+        if !pending.is_empty() {
+            let mark = format!("UPDATE tieline_schema SET version = {};", MIGRATIONS.len());
+            db.batch_execute(&(pending.concat() + &mark))
+                .await
+                .map_err(failure)?;
+        }
+        db.commit().await.map_err(failure)
+    }
+
+    pub(super) async fn query(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>> {
+        let client = self.client().await?;
+        let rows = patiently(async {
+            client
+                .query(&client.prepare_cached(sql).await?, params)
+                .await
+        })
+        .await;
+        if let Err(Error::Unavailable(_)) = rows {
+            // It may be stuck, or lead to a server that is no longer the primary.
+            drop(Object::take(client));
+        }
+        rows
+    }
+
+    async fn client(&self) -> Result<Object> {
+        timeout(PATIENCE, self.0.get())
+            .await
+            .map_err(|_| late("no connection"))?
+            .map_err(|error| match error {
+                PoolError::Backend(error) => failure(error),
+                other => Error::Unavailable(other.to_string()),
+            })
+    }
+}
+
+pub(super) async fn patiently<T>(
+    call: impl Future<Output = Result<T, tokio_postgres::Error>>,
+) -> Result<T> {
+    timeout(PATIENCE, call)
+        .await
+        .map_err(|_| late("no answer"))?
+        .map_err(failure)
+}
+
+fn late(what: &str) -> Error {
+    Error::Unavailable(format!(
+        "{what} from PostgreSQL in {} s",
+        PATIENCE.as_secs()
+    ))
+}
+
+pub(super) fn failure(error: tokio_postgres::Error) -> Error {
+    // The detail of a server's error can quote a row, so only its message is used.
+    if let Some(error) = error.as_db_error() {
+        let code = error.code().code();
+        let kind = match (code, code.get(..2)) {
+            ("53100", _) => Error::Full,
+            // Read-only after a failover; a lock timeout; then the classes of
+            // connection, rollback, resources, shutdown and I/O.
+            ("25006" | "55P03", _) | (_, Some("08" | "40" | "53" | "57" | "58")) => {
+                Error::Unavailable
+            }
+            _ => Error::Failed,
+        };
+        return kind(format!("{} (SQLSTATE {code})", error.message()));
+    }
+    match error.source() {
+        Some(cause) if cause.is::<std::io::Error>() => {
+            Error::Unavailable(format!("{error}: {cause}"))
+        }
+        Some(cause) => Error::Failed(format!("{error}: {cause}")),
+        None => Error::Unavailable(error.to_string()),
+    }
+}
