@@ -20,13 +20,11 @@ impl Store {
         add(&mut tables);
         if !std::mem::replace(&mut tables.has_keeper, true) {
             drop(tables);
-            self.spawn(
-                Keeper {
-                    store: self.clone(),
-                    retired: false,
-                }
-                .run(),
-            );
+            let keeper = Keeper {
+                store: self.clone(),
+                retired: false,
+            };
+            self.runtime().spawn(keeper.run());
         }
     }
 

@@ -31,6 +31,8 @@ impl Store {
     /// it. Add [`Write::if_unleased()`] to leave a holder alone.
     pub async fn acquire(&self, mut write: Write) -> Result<(Lease, Written)> {
         write.check_size()?;
+        // A lease that nothing can renew must not be stored.
+        self.try_runtime()?;
         let token = self.next_stamp();
         write.lease = LeaseChange::Acquire {
             token,

@@ -44,6 +44,7 @@ pub use recovery::Orphans;
 #[cfg(feature = "sqlite")]
 pub use sqlite::Sqlite;
 pub use store::{Builder, Store};
+pub use tieline_jsonrpc::Runtime;
 pub use write::{Expect, Expiry, Fence, LeaseChange, Write, Written};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+
 use crate::local::Local;
 use crate::{
-    Backend, Error, Expect, Expiry, Hints, Key, Memory, Page, Query, Record, Result, Tail, Write,
-    Written,
+    Backend, Error, Expect, Expiry, Hints, Key, Memory, Page, Query, Record, Result, Runtime, Tail,
+    Write, Written,
 };
 
 /// Renewals, retries and the search for orphans are timed in these parts of a lease term.
@@ -24,6 +26,7 @@ pub(crate) struct Inner {
     pub(crate) backend: Box<dyn Backend>,
     pub(crate) local: Arc<Local>,
     pub(crate) term: Duration,
+    runtime: Option<Runtime>,
     pub(crate) renewing: futures_util::lock::Mutex<()>,
     /// Begins at random, so that no two stores use the same numbers.
     stamps: AtomicU64,
@@ -34,6 +37,7 @@ pub(crate) struct Inner {
 #[must_use]
 pub struct Builder {
     term: Duration,
+    runtime: Option<Runtime>,
 }
 
 impl Builder {
@@ -41,6 +45,14 @@ impl Builder {
     /// two thirds of this lets another replica take the work.
     pub fn lease_term(mut self, term: Duration) -> Self {
         self.term = term.max(Duration::from_millis(TICKS_PER_TERM.into()));
+        self
+    }
+
+    /// Sets the executor that renews leases and times waits. The default is the
+    /// tokio runtime of the caller; with neither, taking a lease is an error
+    /// and waiting for a change or an orphan panics.
+    pub fn runtime(mut self, runtime: Runtime) -> Self {
+        self.runtime = Some(runtime);
         self
     }
 
@@ -52,6 +64,7 @@ impl Builder {
             backend: Box::new(backend),
             local: hints.0,
             term: self.term,
+            runtime: self.runtime,
             renewing: Default::default(),
             stamps: AtomicU64::new((RandomState::new().hash_one(()) >> 2) + 1),
         }))
@@ -73,6 +86,7 @@ impl Store {
     pub fn builder() -> Builder {
         Builder {
             term: Duration::from_secs(10),
+            runtime: None,
         }
     }
 
@@ -156,15 +170,24 @@ impl Store {
         self.0.stamps.fetch_add(1, Relaxed)
     }
 
-    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(task);
+    pub(crate) fn try_runtime(&self) -> Result<Runtime> {
+        let chosen = self.0.runtime.clone();
+        chosen.or_else(|| Runtime::current().ok()).ok_or_else(|| {
+            let advice = "the store has no executor: use it inside tokio with the `tokio` \
+                          feature on, or give its builder a `Runtime`";
+            Error::Invalid(advice.into())
+        })
     }
 
-    pub(crate) fn sleep(&self, delay: Duration) -> impl Future<Output = ()> + Send + use<> {
-        Box::pin(tokio::time::sleep(delay))
+    pub(crate) fn runtime(&self) -> Runtime {
+        self.try_runtime().unwrap_or_else(|error| panic!("{error}"))
     }
 
-    pub(crate) fn tick(&self) -> impl Future<Output = ()> + Send + use<> {
+    pub(crate) fn sleep(&self, delay: Duration) -> BoxFuture<'static, ()> {
+        self.runtime().sleep(delay)
+    }
+
+    pub(crate) fn tick(&self) -> BoxFuture<'static, ()> {
         self.sleep(self.0.term / TICKS_PER_TERM)
     }
 }

@@ -7,8 +7,12 @@ mod records;
 use std::fmt;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
+#[cfg(not(feature = "tokio"))]
+use std::time::Instant;
 
 use async_trait::async_trait;
+// It follows a paused clock in tests, as the store's timers do.
+#[cfg(feature = "tokio")]
 use tokio::time::Instant;
 
 use self::records::Records;

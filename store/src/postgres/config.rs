@@ -94,10 +94,14 @@ fn is_local(config: &Config) -> bool {
 
 fn tls(mode: SslMode, roots: Option<&str>) -> Result<MakeRustlsConnect> {
     let failed = |error: rustls::Error| Error::Failed(format!("cannot set up TLS: {error}"));
-    let builder =
-        ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(failed)?;
+    #[allow(
+        deprecated,
+        reason = "it lacks post-quantum key exchange, but builds without CMake"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(failed)?;
     let builder = match roots {
         _ if mode == SslMode::Disable => builder.with_root_certificates(RootCertStore::empty()),
         None | Some("system") => builder.with_platform_verifier().map_err(failed)?,
