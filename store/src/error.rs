@@ -48,3 +48,17 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// A retryable error reaches the peer as overloaded, and any other stays in the log.
+impl From<Error> for tieline_jsonrpc::Error {
+    fn from(error: Error) -> Self {
+        // The details describe the deployment, which is not the peer's business.
+        let summary = match error {
+            Error::Full(_) => "the store is full",
+            Error::Unavailable(_) => "the store is unavailable",
+            _ => return Self::internal(error),
+        };
+        tracing::warn!(%error, "the store refused a request");
+        Self::overloaded(summary).with_cause(error)
+    }
+}

@@ -69,3 +69,17 @@ async fn debug_shows_no_stored_data() {
     );
     assert!(!shown.contains("201"), "{shown}");
 }
+
+#[test]
+fn a_peer_learns_only_whether_to_retry() {
+    for (kind, retryable) in [
+        (Error::Full as fn(_) -> _, true),
+        (Error::Unavailable, true),
+        (Error::Failed, false),
+    ] {
+        let error = tieline_jsonrpc::Error::from(kind("db.internal".to_owned()));
+        assert_eq!(error.is_retryable(), retryable);
+        assert!(error.cause::<Error>().is_some());
+        assert!(!error.into_reply().message.contains("db.internal"));
+    }
+}
