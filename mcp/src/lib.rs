@@ -5,10 +5,21 @@
 mod budget;
 #[cfg(feature = "client")]
 pub mod client;
-pub mod types;
 
 pub use budget::Budget;
 #[cfg(feature = "client")]
 pub use client::{Client, ClientBuilder};
-pub use tieline_jsonrpc::{CancelToken, Error, Limits, Result};
+#[cfg(feature = "server")]
+pub mod server;
+pub mod types;
+
+#[cfg(all(feature = "server", feature = "sealing"))]
+pub use server::{Answer, Rounds};
+#[cfg(feature = "server")]
+pub use server::{
+    Context, Group, Handler, Live, PromptDef, ResourceDef, Server, TemplateDef, ToolDef, ToolError,
+};
+pub use tieline_jsonrpc::{CancelToken, Error, ErrorKind, Limits, Result, Runtime, Transport};
 pub use types::{Content, Revision};
+#[cfg(feature = "server")]
+pub use {async_trait::async_trait, schemars};

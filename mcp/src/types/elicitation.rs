@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use serde::de::{MapAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Number, Value};
+use tieline_jsonrpc::wire::lenient;
 use tieline_jsonrpc::{open_enum, record};
 
 use super::Object;
@@ -102,7 +103,7 @@ record! {
     /// A form: the JSON Schema of a flat object.
     pub struct FormSchema {
         /// Always `object`.
-        #[serde(rename = "type")]
+        #[serde(rename = "type", default = "object", deserialize_with = "always_object")]
         kind: String,
         /// The fields by name, in the order to show them.
         #[serde(default, serialize_with = "write_fields", deserialize_with = "read_fields")]
@@ -137,6 +138,14 @@ impl FormSchema {
     }
 }
 
+fn object() -> String {
+    "object".to_owned()
+}
+
+fn always_object<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    IgnoredAny::deserialize(input).map(|_| object())
+}
+
 fn write_fields<S: Serializer>(fields: &[(String, FormField)], out: S) -> Result<S::Ok, S::Error> {
     out.collect_map(fields.iter().map(|(name, field)| (name, field)))
 }
@@ -168,8 +177,10 @@ record! {
     }
     optional {
         /// Its label.
+        #[serde(deserialize_with = "lenient")]
         title: String,
         /// What to enter.
+        #[serde(deserialize_with = "lenient")]
         description: String,
         /// Its value at first.
         #[serde(rename = "default")]

@@ -143,6 +143,10 @@ macro_rules! page {
                 Self { next_cursor, ..Self::new(items) }
             }
 
+            fn parts_mut(&mut self) -> (&mut Vec<$item>, &mut Option<String>) {
+                (&mut self.$items, &mut self.next_cursor)
+            }
+
             fn into_parts(self) -> (Vec<$item>, Option<String>) {
                 (self.$items, self.next_cursor)
             }

@@ -124,6 +124,9 @@ pub trait Page: ServerResult {
     /// A page of `items`.
     fn from_parts(items: Vec<Self::Item>, next_cursor: Option<String>) -> Self;
 
+    /// The items and the cursor of the next page, to change.
+    fn parts_mut(&mut self) -> (&mut Vec<Self::Item>, &mut Option<String>);
+
     /// The items, and the cursor of the next page.
     fn into_parts(self) -> (Vec<Self::Item>, Option<String>);
 }

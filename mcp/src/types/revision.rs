@@ -1,5 +1,7 @@
 use std::fmt;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
 /// A dated revision of the protocol. Later revisions compare as greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -66,5 +68,18 @@ impl fmt::Display for Revision {
 impl From<Revision> for String {
     fn from(revision: Revision) -> Self {
         revision.as_str().to_owned()
+    }
+}
+
+impl Serialize for Revision {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+impl<'de> Deserialize<'de> for Revision {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let date = tieline_jsonrpc::wire::text(deserializer)?;
+        Self::parse(&date).ok_or_else(|| de::Error::custom("unknown revision"))
     }
 }

@@ -1,0 +1,370 @@
+//! Admits each message: finds its revision, and routes it.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tieline_jsonrpc::json::{self, Reader};
+use tieline_jsonrpc::{Decoded, Error, Payload, Reply, Request, Result, Service};
+
+use super::catalog::{Listed, Shelf, Shelves};
+use super::context::Inner;
+use super::core::Core;
+use super::function::Start;
+use super::head::Head;
+use super::rounds::{Turn, converse};
+use super::session::{self, Session, Terms};
+use super::{Context, ToolError, errors, listen};
+use crate::types::{
+    Adapt, CallToolResult, DiscoverResult, EmptyResult, InitializeParams, InitializeResult,
+    LogLevel, Outcome, RequestMeta, Revision, ServerCapabilities, ServerResult, SetLevelParams,
+    UriParams,
+};
+
+pub(super) struct Dispatcher {
+    core: Arc<Core>,
+    session: Arc<Session>,
+}
+
+impl Dispatcher {
+    pub(super) fn for_connection(core: &Arc<Core>) -> Arc<dyn Service> {
+        Self {
+            core: core.clone(),
+            session: Arc::default(),
+        }
+        .inside_middleware()
+    }
+
+    fn inside_middleware(self) -> Arc<dyn Service> {
+        let core = self.core.clone();
+        core.middleware
+            .iter()
+            .fold(Arc::new(self), |service, around| around.wrap(service))
+    }
+
+    fn admit(&self, request: Request) -> Result<Reply> {
+        let head = Head::of(&request.method, &request.params, &self.core.catalog)?;
+        let mut inner = Inner::new(request, self.core.clone());
+        let is_notification = inner.rpc.id().is_none();
+        match self.modern_revision(head.meta.as_deref(), is_notification)? {
+            Some(revision) => inner.revision = revision,
+            None => {
+                inner.terms = self.session.terms();
+                inner.revision = match &inner.terms {
+                    Some(terms) => terms.revision,
+                    None if is_notification || matches!(&*inner.method, "initialize" | "ping") => {
+                        Revision::LATEST_LEGACY
+                    }
+                    None => return Err(self.not_introduced(&inner.method)),
+                };
+            }
+        }
+        inner.meta.clone_from(&head.meta);
+        let context = Context(Arc::new(inner));
+        match &*context.0.method {
+            "notifications/initialized" | "notifications/cancelled" if is_notification => {
+                Ok(Reply::done())
+            }
+            _ if is_notification => other(context),
+            _ => self.route(head, context),
+        }
+    }
+
+    /// The revision of a request that stands alone.
+    fn modern_revision(
+        &self,
+        meta: Option<&RequestMeta>,
+        is_notification: bool,
+    ) -> Result<Option<Revision>> {
+        let speaks_modern = self.core.revisions.first().is_some_and(|it| it.is_modern());
+        let declared = meta.and_then(|meta| Some((meta, meta.protocol_version.as_deref()?)));
+        let Some((meta, version)) = declared.filter(|_| speaks_modern) else {
+            return Ok(None);
+        };
+        let revision = match self.core.revisions.iter().find(|it| it.as_str() == version) {
+            Some(revision) if revision.is_modern() => *revision,
+            Some(_) if self.session.terms().is_some() => return Ok(None),
+            _ => {
+                return Err(errors::unsupported_version(
+                    version,
+                    self.core.modern_versions(),
+                ));
+            }
+        };
+        if meta.client_capabilities.is_none() && !is_notification {
+            return Err(errors::bad_meta(
+                "`io.modelcontextprotocol/clientCapabilities` is missing",
+            ));
+        }
+        meta.log_level.iter().try_for_each(check_level)?;
+        Ok(Some(revision))
+    }
+
+    fn not_introduced(&self, method: &str) -> Error {
+        match self.core.modern_versions().is_empty() {
+            true if method == "server/discover" => Error::method_not_found(method),
+            true => Error::invalid_request("`initialize` must come first"),
+            false => errors::bad_meta(
+                "`io.modelcontextprotocol/protocolVersion` is missing, and no session was initialized",
+            ),
+        }
+    }
+
+    fn route(&self, head: Head, context: Context) -> Result<Reply> {
+        let is_modern = context.revision().is_modern();
+        let is_first_page = !head.is_continued && self.core.handler.is_none();
+        if let Some(start) = head.start.filter(|_| !head.is_continued) {
+            return Ok(Reply::future(call_plain_tool(start, context)));
+        }
+        let request = context.clone();
+        let method = &*request.0.method;
+        if !self.offers(method) {
+            return Err(Error::method_not_found(method));
+        }
+        macro_rules! answer {
+            ($name:ident) => {
+                answer(context, |params, context| async move {
+                    context.core().$name(params, context.clone()).await
+                })
+            };
+        }
+        macro_rules! in_rounds {
+            ($name:ident) => {
+                Reply::future(async move {
+                    let attempt = |params| context.core().$name(params, context.clone());
+                    conclude(converse(&context, None, attempt).await, &context)
+                })
+            };
+        }
+        Ok(match method {
+            "tools/list" if is_first_page => first_page(|it| &it.tools, &context),
+            "prompts/list" if is_first_page => first_page(|it| &it.prompts, &context),
+            "resources/list" if is_first_page => first_page(|it| &it.resources, &context),
+            "resources/templates/list" if is_first_page => first_page(|it| &it.templates, &context),
+            "tools/list" => answer!(list_tools),
+            "prompts/list" => answer!(list_prompts),
+            "resources/list" => answer!(list_resources),
+            "resources/templates/list" => answer!(list_resource_templates),
+            "completion/complete" => answer!(complete),
+            "tools/call" => in_rounds!(call_tool),
+            "prompts/get" => in_rounds!(get_prompt),
+            "resources/read" => in_rounds!(read_resource),
+            "server/discover" if is_modern => Reply::ready(Ok(self.discover(context.revision()))),
+            "subscriptions/listen" if is_modern => listen::begin(context)?,
+            "initialize" if !is_modern => Reply::ready(self.initialize(&context)),
+            "ping" if !is_modern => Reply::ready(Ok(EmptyResult::new())),
+            "logging/setLevel" | "resources/subscribe" | "resources/unsubscribe" if !is_modern => {
+                // Unless it has to wait, it holds for the very next message.
+                let mut reply = Reply::future(change_terms(self.session.clone(), context));
+                (&mut reply).now_or_never().map_or(reply, Reply::ready)
+            }
+            "server/discover"
+            | "subscriptions/listen"
+            | "initialize"
+            | "ping"
+            | "logging/setLevel"
+            | "resources/subscribe"
+            | "resources/unsubscribe" => Error::method_not_found(method).into(),
+            _ => other(context)?,
+        })
+    }
+
+    /// Whether the capability that `method` belongs to, if any, is declared.
+    fn offers(&self, method: &str) -> bool {
+        let has: fn(&ServerCapabilities) -> bool = match method {
+            "tools/list" | "tools/call" => |it| it.tools.is_some(),
+            "prompts/list" | "prompts/get" => |it| it.prompts.is_some(),
+            "resources/list" | "resources/templates/list" | "resources/read" => {
+                |it| it.resources.is_some()
+            }
+            "resources/subscribe" | "resources/unsubscribe" => |it| {
+                it.resources
+                    .as_ref()
+                    .is_some_and(|it| it.subscribe == Some(true))
+            },
+            "completion/complete" => |it| it.completions.is_some(),
+            _ => return true,
+        };
+        let is_own = has(&self.core.catalog.read().capabilities);
+        is_own || has(&self.core.capabilities())
+    }
+
+    fn discover(&self, revision: Revision) -> DiscoverResult {
+        let core = &self.core;
+        let mut result = DiscoverResult::new(core.modern_versions(), core.capabilities());
+        result.instructions.clone_from(&core.instructions);
+        let mut result = core.finish(core.with_cache_hints(result), revision);
+        result.meta.get_or_insert_default().server_info = Some(core.info.clone());
+        result
+    }
+
+    fn initialize(&self, context: &Context) -> Result<InitializeResult> {
+        let (core, params) = (&self.core, context.params::<InitializeParams>()?);
+        let mut legacy = core.revisions.iter().filter(|it| !it.is_modern());
+        let asked = legacy
+            .clone()
+            .find(|it| it.as_str() == params.protocol_version);
+        let Some(&revision) = asked.or(legacy.next()) else {
+            return Err(errors::unsupported_version(
+                &params.protocol_version,
+                core.modern_versions(),
+            ));
+        };
+        context.rpc().peer().set_dialect(session::dialect(revision));
+        if self.session.set(Terms::new(revision, params)) {
+            listen::forward_to_session(context, self.session.clone());
+        }
+        let mut result = InitializeResult::new(revision, core.capabilities(), (*core.info).clone());
+        result.instructions.clone_from(&core.instructions);
+        result.adapt(revision);
+        Ok(result)
+    }
+}
+
+impl Service for Dispatcher {
+    fn call(&self, request: Request) -> Reply {
+        self.admit(request).unwrap_or_else(Reply::from)
+    }
+
+    fn decode(&self, method: &str, params: &mut Reader<'_>) -> Option<Decoded> {
+        Head::decode(method, params, &self.core.catalog)
+    }
+}
+
+async fn call_plain_tool(start: Start<CallToolResult>, context: Context) -> Result<Payload> {
+    let turn = match start(&context) {
+        Ok(work) => context.turn(work).await,
+        Err(error) => Turn::Over(Err(error)),
+    };
+    let outcome = match turn {
+        Turn::Over(result) => result.or_else(ToolError::recover).map(Outcome::Complete),
+        Turn::Stopped(stop) => {
+            let attempt = |params| context.core().call_tool(params, context.clone());
+            Box::pin(converse(&context, Some(stop), attempt)).await
+        }
+    };
+    conclude(outcome, &context)
+}
+
+fn conclude<R>(outcome: Result<Outcome<R>>, context: &Context) -> Result<Payload>
+where
+    R: Adapt + ServerResult + Serialize + Send + Sync + 'static,
+{
+    let (core, revision) = (context.core(), context.revision());
+    let mut outcome = outcome.map_err(|error| errors::adapt(error, revision))?;
+    outcome.adapt(revision);
+    match &mut outcome {
+        Outcome::Complete(result) => core.sign(result, revision),
+        Outcome::InputRequired(result) => core.sign(&mut **result, revision),
+        Outcome::Task(result) => core.sign(&mut **result, revision),
+    }
+    Ok(Payload::new(outcome))
+}
+
+fn answer<P, R, F>(context: Context, work: impl FnOnce(P, Context) -> F + Send + 'static) -> Reply
+where
+    P: DeserializeOwned,
+    R: Adapt + ServerResult + Serialize + Send + Sync + 'static,
+    F: Future<Output = Result<R>> + Send,
+{
+    Reply::future(async move {
+        let work = work(context.params()?, context.clone());
+        let result = work
+            .await
+            .map_err(|error| errors::adapt(error, context.revision()))?;
+        Ok(Payload::new(
+            context.core().finish(result, context.revision()),
+        ))
+    })
+}
+
+fn first_page<T: Listed>(shelf: fn(&Shelves) -> &Shelf<T>, context: &Context) -> Reply
+where
+    T::Page: Adapt + Serialize,
+{
+    let (core, revision) = (context.core(), context.revision());
+    let shelves = core.catalog.read();
+    let encode = || {
+        let page = core.with_cache_hints(shelf(&shelves).page(None, core.page_size)?);
+        Ok(serde_json::to_string(&core.finish(page, revision))?.into())
+    };
+    Reply::ready(
+        shelf(&shelves)
+            .first_page(revision, encode)
+            .map(Payload::encoded),
+    )
+}
+
+async fn change_terms(session: Arc<Session>, context: Context) -> Result<Payload> {
+    let method = &context.0.method;
+    if method == "logging/setLevel" {
+        let SetLevelParams { level, .. } = context.params()?;
+        check_level(&level)?;
+        let set = |terms: &mut Terms| {
+            terms.log_level = level.clone();
+            Ok(())
+        };
+        session.change(set).await?;
+    } else if method == "resources/subscribe" {
+        let UriParams { uri, .. } = context.params()?;
+        context
+            .core()
+            .watch_resource(uri.clone(), context.clone())
+            .await?;
+        session.change(|terms| terms.watch(&uri)).await?;
+    } else {
+        let UriParams { uri, .. } = context.params()?;
+        let forget = |terms: &mut Terms| {
+            terms.watched.retain(|it| *it != uri);
+            Ok(())
+        };
+        session.change(forget).await?;
+    }
+    Ok(Payload::new(EmptyResult::new()))
+}
+
+fn check_level(level: &LogLevel) -> Result<()> {
+    match level {
+        LogLevel::Unknown(name) => Err(errors::unknown("log level", name)),
+        _ => Ok(()),
+    }
+}
+
+/// A method that MCP's core does not define.
+fn other(context: Context) -> Result<Reply> {
+    let (method, params) = (context.0.method.clone(), context.0.params.try_clone()?);
+    Ok(Reply::future(async move {
+        let result = context.core().other(method, params, context.clone()).await;
+        let result = result.map_err(|error| errors::adapt(error, context.revision()))?;
+        match context.rpc().id() {
+            Some(_) => with_common_members(&result, &context),
+            None => Ok(result),
+        }
+    }))
+}
+
+/// Adds what every result has and this one lacks, and leaves the rest of its text alone.
+fn with_common_members(result: &Payload, context: &Context) -> Result<Payload> {
+    let json = result.json()?;
+    let json = if json == "null" { "{}" } else { &json };
+    let mut common = context
+        .core()
+        .finish(EmptyResult::new(), context.revision());
+    let mut is_empty = true;
+    let read = Reader::new(json).object(|key, reader| {
+        common.result_type.take_if(|_| key == "resultType");
+        common.meta.take_if(|_| key == "_meta");
+        is_empty = false;
+        reader.raw().map(drop)
+    });
+    read.map_err(|_| Error::internal("a result must be an object"))?;
+    let mut out = Vec::new();
+    json::write(&mut out, &common)?;
+    out.pop();
+    if out.len() > 1 && !is_empty {
+        out.push(b',');
+    }
+    json::write_raw(&mut out, &json.trim_start()[1..]);
+    Ok(Payload::encoded(String::from_utf8(out)?.into()))
+}

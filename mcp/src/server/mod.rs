@@ -1,0 +1,48 @@
+//! The server side: a [`Server`] of plain async functions, or a [`Handler`] of your own.
+
+#[macro_use]
+mod catalog;
+
+#[cfg(feature = "sealing")]
+mod ask;
+mod builder;
+mod changes;
+mod context;
+mod core;
+mod dispatch;
+mod errors;
+mod function;
+mod handler;
+mod head;
+mod listen;
+mod output;
+mod rounds;
+mod schema;
+#[cfg(feature = "sealing")]
+mod seal;
+mod session;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+#[cfg(feature = "sealing")]
+pub use self::ask::{Answer, Rounds};
+pub use self::builder::Server;
+pub use self::catalog::{Group, Live, PromptDef, ResourceDef, TemplateDef, ToolDef, Typed};
+pub use self::changes::Change;
+pub use self::context::Context;
+pub use self::errors::{missing_capability, resource_not_found};
+pub use self::function::{Function, NoArguments};
+pub use self::handler::Handler;
+pub use self::output::{IntoOutput, ToolError};
+
+/// No user code runs under this module's locks, so poison carries no news.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn millis(duration: Duration) -> u64 {
+    /// The greatest integer that every JSON reader holds.
+    const SAFE: u128 = (1 << 53) - 1;
+    duration.as_millis().min(SAFE) as u64
+}

@@ -1,0 +1,4 @@
+//! The server, as a client sees it on the wire.
+
+mod tools;
+mod wire;
