@@ -5,10 +5,14 @@
 mod budget;
 #[cfg(feature = "client")]
 pub mod client;
+#[cfg(feature = "host")]
+pub mod host;
 
 pub use budget::Budget;
 #[cfg(feature = "client")]
 pub use client::{Client, ClientBuilder};
+#[cfg(feature = "host")]
+pub use host::{Host, ServerConfig};
 #[cfg(feature = "server")]
 pub mod server;
 pub mod types;

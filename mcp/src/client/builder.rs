@@ -40,6 +40,8 @@ pub struct ClientBuilder {
     pub(super) max_rounds: usize,
     pub(super) endpoint: Endpoint,
     pub(super) router: Router,
+    #[cfg(feature = "http-client")]
+    pub(crate) http: super::http::Settings,
     extensions: Object,
     callbacks: Callbacks,
     handler: Option<Arc<dyn ClientHandler>>,
@@ -55,6 +57,8 @@ impl Default for ClientBuilder {
             max_rounds: 32,
             endpoint: Endpoint::new().dialect(DIALECT),
             router: Router::new(),
+            #[cfg(feature = "http-client")]
+            http: Default::default(),
             extensions: Object::new(),
             callbacks: Callbacks::default(),
             handler: None,

@@ -118,7 +118,7 @@ impl<T> Call<T> {
         .await
     }
 
-    #[allow(dead_code)]
+    #[cfg(feature = "host")]
     pub(crate) fn with_options(self, options: Options) -> Self {
         self.change(|own| *own = options)
     }

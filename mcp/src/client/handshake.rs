@@ -231,8 +231,8 @@ fn suggests_legacy(error: &Error) -> bool {
         return false;
     }
     #[cfg(feature = "http-client")]
-    if let Some(status) = error.cause().and_then(tieline_http::HttpError::status) {
-        return matches!(status.as_u16(), 400 | 402 | 404..=406 | 409..=424);
+    if let Some(status) = super::http::status(error) {
+        return matches!(status, 400 | 402 | 404..=406 | 409..=424);
     }
     matches!(error.kind(), ErrorKind::Peer | ErrorKind::Protocol) && !error.is_retryable()
 }

@@ -136,6 +136,30 @@ impl Inbox {
         );
     }
 
+    /// The URIs that some listener watches.
+    #[cfg(feature = "http-client")]
+    pub(super) fn watched(&self) -> std::collections::BTreeSet<String> {
+        lock(&self.listeners)
+            .iter()
+            .flat_map(|listener| listener.uris().to_vec())
+            .collect()
+    }
+
+    /// Notes that notifications may have been lost.
+    #[cfg(feature = "http-client")]
+    pub(super) fn missed(&self) {
+        lock(&self.cache).invalidate(|_| true);
+        lock(&self.listeners)
+            .iter()
+            .for_each(|listener| listener.push_everything());
+    }
+
+    pub(super) fn end_listeners(&self) {
+        lock(&self.listeners)
+            .iter()
+            .for_each(|listener| listener.end());
+    }
+
     fn question(self: &Arc<Self>, question: InputRequest, context: &Context) -> Reply {
         let during = context.extension::<During>().map(|during| during.0);
         let mut routes = lock(&self.routes);
@@ -284,9 +308,7 @@ impl Service for Receiver {
     }
 
     fn closed(&self, _: &Error) {
-        lock(&self.0.listeners)
-            .iter()
-            .for_each(|listener| listener.end());
+        self.0.end_listeners();
         lock(&self.0.logs).clear();
     }
 }

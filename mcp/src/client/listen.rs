@@ -74,7 +74,7 @@ impl Listener {
             .unwrap_or_default()
     }
 
-    pub(super) fn everything(&self) -> impl Iterator<Item = Change> {
+    fn everything(&self) -> impl Iterator<Item = Change> {
         let lists = [Change::Tools, Change::Prompts, Change::Resources];
         let tasks = self
             .filter
@@ -110,6 +110,10 @@ impl Listener {
             unread.push_back(change);
         }
         self.reader.wake();
+    }
+
+    pub(super) fn push_everything(&self) {
+        self.everything().for_each(|change| self.push(change));
     }
 
     pub(super) fn end(&self) {
@@ -241,9 +245,7 @@ impl Client {
                 }
             };
             self.clear_cache();
-            listener
-                .everything()
-                .for_each(|change| listener.push(change));
+            listener.push_everything();
         }
     }
 }

@@ -15,11 +15,17 @@ mod cache;
 mod call;
 mod handler;
 mod handshake;
+#[cfg(feature = "http-client")]
+pub(crate) mod http;
 mod inbox;
 mod listen;
 mod lists;
+#[cfg(feature = "oauth")]
+pub mod oauth;
 mod request;
 mod rounds;
+#[cfg(feature = "skills")]
+mod skills;
 mod tasks;
 mod tools;
 

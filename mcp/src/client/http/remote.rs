@@ -1,0 +1,86 @@
+//! Single HTTP requests to one server.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use tieline_http::reqwest::RequestBuilder;
+use tieline_http::{ClientResponse, HttpClient, HttpError, Url, parse_url};
+use tieline_jsonrpc::{Direction, Endpoint, Error, ErrorObject, Result};
+
+use crate::client::ClientBuilder;
+
+/// Lets a request trouble a person. It is called before each renewal of a token,
+/// and what it returns is held until that ends, so that the call's clock can stop.
+pub(in crate::client) type Attendance<'a> = &'a (dyn Fn() -> Box<dyn Send> + Sync);
+
+pub(super) struct Remote {
+    pub(super) http: HttpClient,
+    pub(super) url: Url,
+    pub(super) endpoint: Endpoint,
+    #[cfg(feature = "oauth")]
+    authorizer: Option<crate::client::oauth::Authorizer>,
+}
+
+impl Remote {
+    pub(super) async fn new(settings: &ClientBuilder, url: &str) -> Result<Arc<Self>> {
+        let (url, limit) = (
+            parse_url(url)?,
+            settings.endpoint.get_limits().message_bytes,
+        );
+        let http = settings.http.options.clone().max_response(limit).build()?;
+        #[cfg(feature = "oauth")]
+        let authorizer = match settings.http.oauth.clone() {
+            Some(oauth) => Some(
+                crate::client::oauth::Authorizer::new(oauth, &http, &url, &settings.identity.name)
+                    .await?,
+            ),
+            None => None,
+        };
+        Ok(Arc::new(Self {
+            http,
+            url,
+            endpoint: settings.endpoint.clone(),
+            #[cfg(feature = "oauth")]
+            authorizer,
+        }))
+    }
+
+    /// Any status but success is an error: the server's own if the body holds one.
+    pub(super) async fn send(
+        &self,
+        request: RequestBuilder,
+        attendance: Option<Attendance<'_>>,
+    ) -> Result<ClientResponse> {
+        #[derive(Deserialize)]
+        struct Refusal {
+            error: ErrorObject,
+        }
+
+        let response = self.authorized(request, attendance).await?;
+        let status = response.status();
+        if status.is_success() || !response.has_content_type("application/json") {
+            return Ok(response.error_for_status().await?);
+        }
+        let (body, cause) = (response.bytes().await?, HttpError::from_status(status));
+        let Ok(Refusal { error }) = serde_json::from_slice(&body) else {
+            return Err(cause.into());
+        };
+        if let Some(tap) = self.endpoint.get_tap() {
+            tap.show(Direction::Received, &body);
+        }
+        Err(Error::from(error).with_cause(cause))
+    }
+
+    #[cfg_attr(not(feature = "oauth"), expect(unused_variables))]
+    async fn authorized(
+        &self,
+        request: RequestBuilder,
+        attendance: Option<Attendance<'_>>,
+    ) -> Result<ClientResponse> {
+        #[cfg(feature = "oauth")]
+        if let Some(authorizer) = &self.authorizer {
+            return Box::pin(authorizer.send(&self.http, request, attendance)).await;
+        }
+        Ok(self.http.send(request).await?)
+    }
+}
