@@ -119,10 +119,15 @@ pub(super) fn failure(error: tokio_postgres::Error) -> Error {
         return kind(format!("{} (SQLSTATE {code})", error.message()));
     }
     match error.source() {
-        Some(cause) if cause.is::<std::io::Error>() => {
-            Error::Unavailable(format!("{error}: {cause}"))
-        }
+        Some(cause) if is_outage(cause) => Error::Unavailable(format!("{error}: {cause}")),
         Some(cause) => Error::Failed(format!("{error}: {cause}")),
         None => Error::Unavailable(error.to_string()),
     }
+}
+
+/// A refused certificate also comes as an I/O error, but waiting will not cure it.
+fn is_outage(cause: &(dyn std::error::Error + 'static)) -> bool {
+    cause
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() != std::io::ErrorKind::InvalidData)
 }

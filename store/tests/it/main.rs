@@ -1,7 +1,8 @@
 //! Tests of the store through its public API.
 
 mod executor;
+mod fixture;
 mod input;
 mod memory;
-#[cfg(feature = "sqlite")]
+mod postgres;
 mod sqlite;

@@ -12,7 +12,6 @@ async fn total(store: &Store) -> u64 {
     page.unwrap().total.unwrap()
 }
 
-#[cfg(feature = "suite")]
 #[tokio::test]
 async fn passes_the_suite() {
     tieline_store::suite::run(async || Memory::new()).await;

@@ -18,7 +18,6 @@ async fn refusal(path: &PathBuf) -> String {
     error.to_string()
 }
 
-#[cfg(feature = "suite")]
 #[tokio::test]
 async fn passes_the_suite() {
     let (_folder, path) = scratch();
@@ -47,6 +46,17 @@ async fn many_can_create_one_file_together() {
         std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o777,
         0o600
     );
+}
+
+#[tokio::test]
+async fn version_1_opens() {
+    let (_folder, path) = scratch();
+    let fixture = include_str!("../fixtures/sqlite-v1.sql");
+    Connection::open(&path)
+        .unwrap()
+        .execute_batch(fixture)
+        .unwrap();
+    crate::fixture::check_version_1(&Store::sqlite(&path).await.unwrap()).await;
 }
 
 #[tokio::test]
