@@ -1,0 +1,8 @@
+//! The bridge against a scripted language server. `interop/lsp` runs real ones.
+
+mod client;
+mod diagnostics;
+mod edits;
+mod failures;
+mod fake;
+mod navigation;
