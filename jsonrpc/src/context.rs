@@ -114,6 +114,11 @@ impl Context {
         own.or_else(|| self.peer().extension())
     }
 
+    /// Everything attached to this request, for work that outlives it.
+    pub fn extensions(&self) -> Extensions {
+        lock(&self.0.attached).extensions.clone()
+    }
+
     /// Attaches `value` to this request, as a middleware does for its handler.
     pub fn attach<T: Any + Send + Sync>(&self, value: T) {
         lock(&self.0.attached).extensions.insert(value);

@@ -1,0 +1,69 @@
+//! One small service in every protocol, with default settings: the subject of the benchmarks.
+
+mod mcp;
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+
+use clap::{Parser, Subcommand};
+use serde::{Deserialize, Serialize};
+use tieline_http::JsonRpc;
+use tieline_jsonrpc::{Result, Router};
+use tokio::runtime::Builder;
+
+/// One small service in every protocol.
+#[derive(Parser)]
+#[command(name = "echo-service", version)]
+enum Command {
+    /// Serves 50 MCP tools.
+    #[command(subcommand)]
+    Mcp(McpTransport),
+    /// Calls the `echo` tool of a stdio server, and checks each result.
+    McpClient {
+        /// How many calls to make.
+        calls: u64,
+        /// How many of them run at a time.
+        window: NonZeroUsize,
+        /// The server's program and arguments.
+        #[arg(last = true, required = true)]
+        command: Vec<String>,
+    },
+    /// Serves the JSON-RPC method `echo` over HTTP.
+    Jsonrpc { address: SocketAddr },
+}
+
+#[derive(Subcommand)]
+enum McpTransport {
+    /// On standard input and output.
+    Stdio,
+}
+
+#[derive(Deserialize, Serialize, schemars::JsonSchema)]
+struct Echo {
+    text: String,
+}
+
+async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Mcp(McpTransport::Stdio) => mcp::server().serve_stdio().await,
+        Command::McpClient {
+            calls,
+            window,
+            command,
+        } => mcp::call_many(calls, window.get(), &command).await,
+        Command::Jsonrpc { address } => {
+            let router = Router::new().method("echo", async |echo: Echo| echo);
+            JsonRpc::new(router).serve_http(address).await
+        }
+    }
+}
+
+fn main() -> Result<()> {
+    // On one core, worker threads would only add hand-offs.
+    let mut builder = match std::thread::available_parallelism()?.get() {
+        1 => Builder::new_current_thread(),
+        _ => Builder::new_multi_thread(),
+    };
+    let runtime = builder.enable_all().build()?;
+    runtime.block_on(runtime.spawn(run(Command::parse())))?
+}
