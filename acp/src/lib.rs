@@ -1,1 +1,3 @@
-//! `tieline-acp`
+//! The Agent Client Protocol, v1 and the v2 preview behind one API.
+
+pub mod types;
