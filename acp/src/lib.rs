@@ -1,3 +1,55 @@
 //! The Agent Client Protocol, v1 and the v2 preview behind one API.
+//!
+//! ```
+//! use tieline_acp::{Client, Prompt, Server, StopReason, Turn};
+//!
+//! # #[tokio::main] async fn main() -> tieline_acp::Result<()> {
+//! let server = Server::new("parrot", "1.0.0", async |prompt: Prompt, turn: Turn| {
+//!     turn.say(prompt.text()).await?;
+//!     Ok(StopReason::EndTurn)
+//! });
+//!
+//! // An editor would start the program, which would call `server.serve_stdio()`.
+//! let agent = Client::over(server.in_process()?).await?;
+//! let mut session = agent.new_session(std::env::current_dir()?).await?;
+//! assert_eq!(session.prompt("Hello").text().await?, "Hello");
+//! # Ok(()) }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | write an agent | [`Agent`], [`Turn`] and [`Server`] |
+//! | drive one | [`Client`], then [`client::Session`] and [`client::Turn`] |
+//! | show a conversation | [`Transcript`] |
+//! | give an agent files and terminals | [`workspace`] |
 
+pub mod agent;
+pub mod client;
+mod edge;
+pub mod transcript;
 pub mod types;
+pub mod workspace;
+
+pub use agent::{Agent, Server, Session, Turn};
+pub use async_trait::async_trait;
+pub use client::Client;
+pub use tieline_jsonrpc::{
+    CancelToken, Direction, Error, ErrorKind, Limits, Method, Notification, Result, Router,
+    Runtime, Transport,
+};
+pub use tieline_store::Store;
+pub use transcript::Transcript;
+pub use types::{Content, Event, Prompt, StopReason, ToolCall, Update, Version};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// No user's code runs under this crate's locks, so poison carries no news.
+#[inline]
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// An id that nobody can guess.
+fn new_id() -> String {
+    uuid::Uuid::new_v4().to_string()
+}

@@ -41,7 +41,7 @@ impl Elicitation {
     pub fn visit(message: impl Into<String>, url: impl Into<String>) -> Self {
         Self::new(ElicitMode::Url, message)
             .url(url)
-            .elicitation_id(uuid::Uuid::new_v4())
+            .elicitation_id(crate::new_id())
     }
 }
 

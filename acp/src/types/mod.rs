@@ -9,6 +9,7 @@ mod macros;
 
 mod auth;
 mod change;
+pub mod code;
 mod config;
 mod diff;
 mod elicitation;

@@ -143,6 +143,17 @@ impl Offer {
         self.option(id)?.current_value.as_ref()
     }
 
+    pub(crate) fn has_mode(&self, id: &str) -> bool {
+        let mut modes = self.modes.iter().flat_map(|modes| &modes.available_modes);
+        modes.any(|mode| mode.id == id)
+    }
+
+    pub(crate) fn set_value(&mut self, id: &str, value: serde_json::Value) {
+        if let Some(option) = self.config_options.iter_mut().find(|it| it.id == id) {
+            option.current_value = Some(value);
+        }
+    }
+
     /// Follows an update of the mode, the settings or the commands.
     pub(crate) fn apply(&mut self, update: &Update) {
         match (update, &mut self.modes) {
