@@ -57,6 +57,10 @@ use crate::types::{
     ServerCapabilities, SetLevelParams, method,
 };
 
+#[cfg(all(doctest, feature = "host", feature = "oauth"))]
+#[doc = include_str!("../../../docs/mcp-client.md")]
+struct Manual;
+
 /// A connection to one server. It clones cheaply, and closes when the last
 /// clone and the last call are dropped.
 #[derive(Clone)]

@@ -1,6 +1,11 @@
 //! Tests of the public API.
 
-#[cfg(all(feature = "client", feature = "tokio"))]
+#[cfg(all(
+    feature = "host",
+    feature = "oauth",
+    feature = "server",
+    feature = "skills"
+))]
 mod client;
 #[cfg(all(feature = "server", feature = "sealing", feature = "validation"))]
 mod server;

@@ -1,8 +1,15 @@
-//! The client, against servers that are scripted frame by frame.
+//! The client and the host, mostly against servers that are scripted frame by frame.
 
 mod calls;
 mod changes;
+mod config;
 mod handshake;
+mod host;
+mod http;
+mod oauth;
 mod questions;
 mod script;
+mod site;
+mod skills;
+mod spec;
 mod tasks;
