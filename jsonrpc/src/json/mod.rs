@@ -2,6 +2,7 @@
 //! encoder that appends to a buffer.
 
 mod locate;
+mod plain;
 mod reader;
 mod writer;
 

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::DecodeError;
+use super::plain::plain_length;
 
 type Result<T> = std::result::Result<T, DecodeError>;
 
@@ -57,7 +58,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Skips white space, and gives the first byte of what follows.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         loop {
             match *self.rest.as_bytes().first()? {
@@ -69,7 +70,7 @@ impl<'a> Reader<'a> {
 
     /// Steps over `json` if exactly that comes next. An object that repeats in
     /// every message need only be decoded once this way.
-    #[inline]
+    #[inline(always)]
     pub fn eat(&mut self, json: &str) -> bool {
         self.peek();
         self.rest
@@ -102,12 +103,17 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads a string, borrowed unless it has escapes.
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self) -> Result<Cow<'a, str>> {
         match self.plain_string() {
             Some(text) => Ok(Cow::Borrowed(text)),
-            None => self.value().map(Cow::Owned),
+            None => self.escaped_string().map(Cow::Owned),
         }
+    }
+
+    #[cold]
+    fn escaped_string(&mut self) -> Result<String> {
+        self.value()
     }
 
     /// Walks an object. `member` gets each key, and must read its value.
@@ -135,7 +141,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn list(
         &mut self,
         open: &str,
@@ -154,31 +160,29 @@ impl<'a> Reader<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn expect(&mut self, token: &str) -> Result<()> {
         if self.eat(token) {
             Ok(())
         } else {
-            Err(self.expected(&format!("`{token}`")))
+            Err(self.expected(format_args!("`{token}`")))
         }
     }
 
     #[cold]
-    fn expected(&self, what: &str) -> DecodeError {
+    fn expected(&self, what: impl std::fmt::Display) -> DecodeError {
         match self.rest.chars().next() {
             Some(found) => DecodeError::new(format_args!("expected {what}, found {found:?}")),
             None => DecodeError::new(format_args!("expected {what}, but the text ends")),
         }
     }
 
-    /// Reads a short string without escapes, as keys and names nearly all are.
-    #[inline]
+    /// Reads a string without escapes, as keys and names nearly all are.
+    #[inline(always)]
     fn plain_string(&mut self) -> Option<&'a str> {
-        const LONGEST: usize = 64;
         self.peek();
         let body = self.rest.strip_prefix('"')?;
-        let is_special = |byte: u8| byte == b'"' || byte == b'\\' || byte < b' ';
-        let (text, rest) = body.split_at(body.bytes().take(LONGEST).position(is_special)?);
+        let (text, rest) = body.split_at_checked(plain_length(body.as_bytes()))?;
         self.rest = rest.strip_prefix('"')?;
         Some(text)
     }

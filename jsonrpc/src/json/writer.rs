@@ -4,6 +4,8 @@
 use serde::ser::{self, Error as _, Serialize};
 use serde_json::Error;
 
+use super::plain::plain_length;
+
 type Result<T = ()> = std::result::Result<T, Error>;
 
 /// Appends `value` to `out` as JSON on one line.
@@ -18,9 +20,8 @@ pub fn write<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) -> Result {
 /// Appends `text` to `out` as a JSON string.
 #[inline]
 pub fn write_str(out: &mut Vec<u8>, text: &str) {
-    const SHORT: usize = 24;
-    let is_plain = |byte: u8| byte >= b' ' && byte != b'"' && byte != b'\\';
-    if text.len() <= SHORT && text.bytes().all(is_plain) {
+    const SHORT: usize = 48;
+    if text.len() <= SHORT && plain_length(text.as_bytes()) == text.len() {
         out.reserve(text.len() + 2);
         out.push(b'"');
         out.extend_from_slice(text.as_bytes());
@@ -236,7 +237,10 @@ impl List<'_> {
 
     #[inline]
     fn close(self) -> Result {
-        self.close.bytes().for_each(|byte| self.out.push(byte));
+        match self.close.as_bytes() {
+            [bracket] => self.out.push(*bracket),
+            brackets => self.out.extend_from_slice(brackets),
+        }
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! One small service in every protocol, with default settings: the subject of the benchmarks.
 
+mod a2a;
 mod mcp;
 
 use std::net::SocketAddr;
@@ -28,6 +29,8 @@ enum Command {
         #[arg(last = true, required = true)]
         command: Vec<String>,
     },
+    /// Serves an A2A agent that echoes its message.
+    A2a { address: SocketAddr },
     /// Serves the JSON-RPC method `echo` over HTTP.
     Jsonrpc { address: SocketAddr },
 }
@@ -51,6 +54,7 @@ async fn run(command: Command) -> Result<()> {
             window,
             command,
         } => mcp::call_many(calls, window.get(), &command).await,
+        Command::A2a { address } => a2a::server().serve_http(address).await,
         Command::Jsonrpc { address } => {
             let router = Router::new().method("echo", async |echo: Echo| echo);
             JsonRpc::new(router).serve_http(address).await
