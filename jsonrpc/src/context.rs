@@ -5,11 +5,13 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use futures_util::future::BoxFuture;
+use futures_util::FutureExt;
 
 use crate::link::{Link, Outbox, WhenFull};
 use crate::unwind::lock;
-use crate::{CancelToken, Encode, Error, Extensions, Id, MethodName, NoReply, Peer, Sending};
+use crate::{
+    CancelToken, Encode, Error, Extensions, Id, MethodName, NoReply, Payload, Peer, Reply, Sending,
+};
 
 /// One request's id, peer and cancellation. It clones cheaply.
 #[derive(Clone)]
@@ -28,7 +30,7 @@ struct Shared {
 
 struct Attached {
     extensions: Extensions,
-    after_reply: Vec<BoxFuture<'static, ()>>,
+    after_reply: Vec<Reply>,
 }
 
 impl Context {
@@ -89,7 +91,8 @@ impl Context {
             drop(attached);
             return self.link().runtime.spawn(work);
         }
-        attached.after_reply.push(Box::pin(work));
+        let hook = Reply::future(work.map(|()| Ok(Payload::NULL)));
+        attached.after_reply.push(hook);
     }
 
     /// Fires when the peer cancels the request or the connection is lost.
@@ -156,7 +159,7 @@ impl Context {
         !self.0.is_answered.swap(true, Ordering::SeqCst)
     }
 
-    pub(crate) fn take_after_reply(&self) -> Vec<BoxFuture<'static, ()>> {
+    pub(crate) fn take_after_reply(&self) -> Vec<Reply> {
         if !self.0.has_hooks.load(Ordering::SeqCst) {
             return Vec::new();
         }

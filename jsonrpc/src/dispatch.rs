@@ -1,5 +1,6 @@
 //! One request with no JSON-RPC around it, for a binding such as REST or gRPC.
 
+use futures_util::FutureExt;
 use futures_util::future::poll_fn;
 use tracing::Instrument;
 
@@ -49,7 +50,7 @@ impl Drop for Open {
     fn drop(&mut self) {
         self.0.cancel_silently();
         for hook in self.0.take_after_reply() {
-            self.0.link().runtime.spawn(hook);
+            self.0.link().runtime.spawn(hook.map(drop));
         }
     }
 }

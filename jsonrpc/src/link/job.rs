@@ -171,10 +171,14 @@ fn answer(context: &Context, outcome: Result<Payload>, batch: Option<Arc<BatchRe
     let hooks = context.take_after_reply();
     hooks.iter().for_each(|_| link.outbox.expect());
     outbox.settle();
-    for hook in hooks {
-        let outbox = link.outbox.clone();
-        let hook = std::panic::AssertUnwindSafe(hook).catch_unwind();
-        Scheduler::new().run(link, hook.map(move |_| outbox.settle()));
+    for mut hook in hooks {
+        let own = link.clone();
+        let hook = poll_fn(move |cx| {
+            log_failure(task::ready!(poll_handler(&own, &mut hook, cx)));
+            own.outbox.settle();
+            Poll::Ready(())
+        });
+        Scheduler::new().run(link, hook);
     }
     drop(entry);
 }
@@ -305,11 +309,11 @@ async fn notify_in_order(first: Notice) {
     }
 }
 
-/// Nobody hears of a notification's error, except the log.
+/// Nobody hears of the error of a notification or a hook, except the log.
 pub(super) fn log_failure(outcome: Result<Payload>) {
     match outcome {
         Ok(_) => {}
         Err(error) if error.code() == crate::code::METHOD_NOT_FOUND => tracing::debug!(%error),
-        Err(error) => tracing::warn!(%error, "a notification failed"),
+        Err(error) => tracing::warn!(%error, "a handler failed with no reply to say so"),
     }
 }

@@ -101,6 +101,19 @@ async fn a_blocking_handler_does_not_hold_up_other_requests() {
     }
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn nor_does_work_that_blocks_after_its_reply() {
+    let barrier = Arc::new(Barrier::new(2));
+    let inside = barrier.clone();
+    let block = async move |(): (), context: Context| {
+        context.after_reply(async move { _ = inside.wait() });
+    };
+    let mut raw = Raw::to(router().method("block", block));
+    assert_eq!(raw.ask(request(1, "block", json!([]))).await["id"], 1);
+    raw.assert_idle().await;
+    barrier.wait();
+}
+
 #[tokio::test]
 async fn a_handler_sends_before_its_reply_and_right_after_it() {
     let work = async |(): (), context: Context| -> Result<()> {

@@ -1,6 +1,7 @@
 //! One small service in every protocol, with default settings: the subject of the benchmarks.
 
 mod a2a;
+mod acp;
 mod mcp;
 
 use std::net::SocketAddr;
@@ -29,6 +30,8 @@ enum Command {
         #[arg(last = true, required = true)]
         command: Vec<String>,
     },
+    /// Serves an ACP agent that streams chunks, or echoes its prompt.
+    Acp,
     /// Serves an A2A agent that echoes its message.
     A2a { address: SocketAddr },
     /// Serves the JSON-RPC method `echo` over HTTP.
@@ -54,6 +57,7 @@ async fn run(command: Command) -> Result<()> {
             window,
             command,
         } => mcp::call_many(calls, window.get(), &command).await,
+        Command::Acp => acp::server().serve_stdio().await,
         Command::A2a { address } => a2a::server().serve_http(address).await,
         Command::Jsonrpc { address } => {
             let router = Router::new().method("echo", async |echo: Echo| echo);
