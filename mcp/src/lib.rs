@@ -17,13 +17,19 @@ pub use host::{Host, ServerConfig};
 pub mod server;
 pub mod types;
 
+#[cfg(all(feature = "server", feature = "skills"))]
+pub use server::SkillDef;
 #[cfg(all(feature = "server", feature = "sealing"))]
 pub use server::{Answer, Rounds};
 #[cfg(feature = "server")]
 pub use server::{
     Context, Group, Handler, Live, PromptDef, ResourceDef, Server, TemplateDef, ToolDef, ToolError,
 };
+#[cfg(feature = "http-server")]
+pub use tieline_http::{Auth, Caller, Listener, ServerOptions as HttpOptions};
 pub use tieline_jsonrpc::{CancelToken, Error, ErrorKind, Limits, Result, Runtime, Transport};
 pub use types::{Content, Revision};
 #[cfg(feature = "server")]
 pub use {async_trait::async_trait, schemars};
+#[cfg(feature = "store")]
+pub use {server::TaskPolicy, tieline_store::Store};

@@ -149,7 +149,12 @@ impl Rounds {
         {
             let state = &mut *lock(&self.0.0.rounds);
             let answers = &mut state.journal.get_or_insert_default().answers;
-            if let Some(offered) = state.offered.remove(key) {
+            // What is no answer to such a question counts as none.
+            if let Some(offered) = state
+                .offered
+                .remove(key)
+                .filter(|it| R::deserialize(it).is_ok())
+            {
                 answers.entry(key).or_insert(offered);
             }
             if let Some(answer) = answers.get(key) {
@@ -159,10 +164,9 @@ impl Rounds {
         if let Some(missing) = question.missing_from(self.0.client_capabilities()) {
             return Err(missing_capability(missing));
         }
-        self.0.stop_with(|stop| {
-            let Stop::Questions(questions) =
-                stop.get_or_insert(Stop::Questions(Default::default()));
-            questions.insert(key.to_owned(), question);
+        self.0.stop_with(|stop| match stop {
+            Some(Stop::Questions(questions)) => _ = questions.insert(key.to_owned(), question),
+            _ => *stop = Some(Stop::Questions([(key.to_owned(), question)].into())),
         });
         pending().await
     }
@@ -205,6 +209,10 @@ impl Rounds {
             .get_or_insert_default()
             .steps
             .insert(key.to_owned(), json);
+        #[cfg(feature = "store")]
+        if let Some(task) = &self.0.0.task {
+            task.checkpoint(&self.0).await?;
+        }
         Ok(value)
     }
 }
@@ -213,7 +221,7 @@ impl State {
     fn questions(&self) -> usize {
         match &self.stop {
             Some(Stop::Questions(questions)) => questions.len(),
-            None => 0,
+            _ => 0,
         }
     }
 }

@@ -13,7 +13,7 @@ use tieline_jsonrpc::{
 };
 
 use super::core::{Core, Custom};
-use super::dispatch::Dispatcher;
+use super::dispatch::{Carrier, Dispatcher};
 use super::{Context, Group, Handler, Live};
 use crate::types::{CacheScope, Implementation, Object, Revision};
 
@@ -181,7 +181,9 @@ impl Server {
     pub fn serve(&self, transport: Transport) -> impl Future<Output = Result<()>> + Send + use<> {
         let core = self.0.clone();
         async move {
-            let service = Dispatcher::for_connection(&core);
+            #[cfg(feature = "store")]
+            core.start()?;
+            let service = Dispatcher::service(&core, Arc::default(), Carrier::Connection);
             core.endpoint.serve(transport, service).await
         }
     }

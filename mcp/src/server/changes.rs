@@ -36,6 +36,8 @@ pub enum Change {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Origin {
     Here,
+    #[cfg(feature = "store")]
+    Replica,
 }
 
 #[derive(Default)]

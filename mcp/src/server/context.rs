@@ -33,6 +33,11 @@ pub(super) struct Inner {
     pub(super) terms: Option<Arc<Terms>>,
     pub(super) rounds: Mutex<rounds::State>,
     pub(super) progress: Mutex<f64>,
+    #[cfg(feature = "http-server")]
+    pub(super) carrier: super::dispatch::Carrier,
+    /// The task that this runs as.
+    #[cfg(feature = "store")]
+    pub(super) task: Option<Arc<super::tasks::Running>>,
 }
 
 impl Inner {
@@ -55,6 +60,10 @@ impl Inner {
             terms,
             rounds,
             progress,
+            #[cfg(feature = "http-server")]
+            carrier: super::dispatch::Carrier::Connection,
+            #[cfg(feature = "store")]
+            task: None,
         }
     }
 }
@@ -105,7 +114,8 @@ impl Context {
         self.report(done, total.into(), None).await
     }
 
-    /// As [`progress`](Self::progress), with a line for a person to read.
+    /// As [`progress`](Self::progress), with a line for a person to read. In a
+    /// task, that line becomes its status message.
     pub async fn progress_with(
         &self,
         done: f64,
@@ -116,6 +126,13 @@ impl Context {
     }
 
     async fn report(&self, done: f64, total: Option<f64>, message: Option<String>) -> Result<()> {
+        #[cfg(feature = "store")]
+        if let Some(task) = &self.0.task {
+            return match message {
+                Some(message) => task.set_message(message).await,
+                None => Ok(()),
+            };
+        }
         let Some(token) = &self.meta().progress_token else {
             return Ok(());
         };
@@ -135,6 +152,10 @@ impl Context {
 
     /// The least severe log message that the client wants, if it wants any.
     pub fn log_level(&self) -> Option<&LogLevel> {
+        #[cfg(feature = "store")]
+        if self.0.task.is_some() {
+            return None;
+        }
         match &self.0.terms {
             Some(terms) => Some(&terms.log_level),
             None => self.meta().log_level.as_ref(),
@@ -165,8 +186,12 @@ impl Context {
 
     /// Whose work this is. Without authentication all callers are one.
     #[cfg(feature = "sealing")]
-    pub(super) fn owner(&self) -> &str {
-        ""
+    pub(super) fn owner(&self) -> String {
+        #[cfg(feature = "http-server")]
+        if let Some(caller) = self.caller() {
+            return caller.owner().to_owned();
+        }
+        String::new()
     }
 }
 

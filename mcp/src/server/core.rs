@@ -43,6 +43,12 @@ pub(super) struct Core {
     pub(super) endpoint: Endpoint,
     #[cfg(feature = "sealing")]
     pub(super) sealer: super::seal::Sealer,
+    #[cfg(feature = "store")]
+    pub(super) storage: super::replicas::Storage,
+    #[cfg(feature = "store")]
+    pub(super) tasks: super::tasks::Slots,
+    #[cfg(feature = "http-server")]
+    pub(super) http: super::http::Settings,
 }
 
 impl Core {
@@ -63,6 +69,12 @@ impl Core {
             endpoint: Endpoint::new().dialect(session::dialect(Revision::LATEST)),
             #[cfg(feature = "sealing")]
             sealer: Default::default(),
+            #[cfg(feature = "store")]
+            storage: Default::default(),
+            #[cfg(feature = "store")]
+            tasks: Default::default(),
+            #[cfg(feature = "http-server")]
+            http: Default::default(),
         }
     }
 

@@ -22,51 +22,66 @@ use crate::types::{
     UriParams,
 };
 
+/// How messages reach a dispatcher.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Carrier {
+    /// A connection, on which either era may be spoken.
+    Connection,
+    /// HTTP requests that each stand alone.
+    #[cfg(feature = "http-server")]
+    Stateless,
+    /// The HTTP requests of one legacy session.
+    #[cfg(feature = "http-server")]
+    Session,
+}
+
 pub(super) struct Dispatcher {
     core: Arc<Core>,
     session: Arc<Session>,
+    carrier: Carrier,
 }
 
 impl Dispatcher {
-    pub(super) fn for_connection(core: &Arc<Core>) -> Arc<dyn Service> {
-        Self {
+    /// A dispatcher inside the server's middleware.
+    pub(super) fn service(
+        core: &Arc<Core>,
+        session: Arc<Session>,
+        carrier: Carrier,
+    ) -> Arc<dyn Service> {
+        let dispatcher = Arc::new(Self {
             core: core.clone(),
-            session: Arc::default(),
-        }
-        .inside_middleware()
-    }
-
-    fn inside_middleware(self) -> Arc<dyn Service> {
-        let core = self.core.clone();
+            session,
+            carrier,
+        });
         core.middleware
             .iter()
-            .fold(Arc::new(self), |service, around| around.wrap(service))
+            .fold(dispatcher, |service, around| around.wrap(service))
     }
 
     fn admit(&self, request: Request) -> Result<Reply> {
         let head = Head::of(&request.method, &request.params, &self.core.catalog)?;
         let mut inner = Inner::new(request, self.core.clone());
         let is_notification = inner.rpc.id().is_none();
-        match self.modern_revision(head.meta.as_deref(), is_notification)? {
-            Some(revision) => inner.revision = revision,
+        #[cfg(feature = "http-server")]
+        {
+            inner.carrier = self.carrier;
+            super::http::headers::check(&inner, &head)?;
+        }
+        inner.revision = match self.modern_revision(head.meta.as_deref(), is_notification)? {
+            Some(revision) => revision,
             None => {
                 inner.terms = self.session.terms();
-                inner.revision = match &inner.terms {
-                    Some(terms) => terms.revision,
-                    None if is_notification || matches!(&*inner.method, "initialize" | "ping") => {
-                        Revision::LATEST_LEGACY
-                    }
-                    None => return Err(self.not_introduced(&inner.method)),
-                };
+                let settled = inner.terms.as_ref().map(|terms| terms.revision);
+                settled.map_or_else(|| self.without_terms(&inner.method, is_notification), Ok)?
             }
-        }
+        };
         inner.meta.clone_from(&head.meta);
         let context = Context(Arc::new(inner));
         match &*context.0.method {
             "notifications/initialized" | "notifications/cancelled" if is_notification => {
                 Ok(Reply::done())
             }
-            _ if is_notification => other(context),
+            _ if is_notification => Ok(Reply::future(other(context))),
             _ => self.route(head, context),
         }
     }
@@ -101,13 +116,24 @@ impl Dispatcher {
         Ok(Some(revision))
     }
 
-    fn not_introduced(&self, method: &str) -> Error {
+    /// The revision of a message that names none and has no session, if it may be served.
+    fn without_terms(&self, method: &str, is_notification: bool) -> Result<Revision> {
+        let is_allowed = match self.carrier {
+            Carrier::Connection => is_notification || matches!(method, "initialize" | "ping"),
+            #[cfg(feature = "http-server")]
+            Carrier::Session => method == "initialize",
+            #[cfg(feature = "http-server")]
+            Carrier::Stateless if is_notification => return Ok(Revision::LATEST),
+            #[cfg(feature = "http-server")]
+            Carrier::Stateless => false,
+        };
         match self.core.modern_versions().is_empty() {
-            true if method == "server/discover" => Error::method_not_found(method),
-            true => Error::invalid_request("`initialize` must come first"),
-            false => errors::bad_meta(
-                "`io.modelcontextprotocol/protocolVersion` is missing, and no session was initialized",
-            ),
+            _ if is_allowed => Ok(Revision::LATEST_LEGACY),
+            true if method == "server/discover" => Err(Error::method_not_found(method)),
+            true => Err(Error::invalid_request("`initialize` must come first")),
+            false => Err(errors::bad_meta(
+                "`io.modelcontextprotocol/protocolVersion` is missing, and the request belongs to no session",
+            )),
         }
     }
 
@@ -166,7 +192,7 @@ impl Dispatcher {
             | "logging/setLevel"
             | "resources/subscribe"
             | "resources/unsubscribe" => Error::method_not_found(method).into(),
-            _ => other(context)?,
+            _ => Reply::future(other(context)),
         })
     }
 
@@ -211,8 +237,16 @@ impl Dispatcher {
                 core.modern_versions(),
             ));
         };
+        let terms = Terms::new(revision, params);
+        #[cfg(feature = "http-server")]
+        if self.carrier == Carrier::Session {
+            terms.check_size()?;
+            if context.0.terms.is_some() {
+                return Err(Error::invalid_request("the session is already initialized"));
+            }
+        }
         context.rpc().peer().set_dialect(session::dialect(revision));
-        if self.session.set(Terms::new(revision, params)) {
+        if self.session.set(terms) && self.carrier == Carrier::Connection {
             listen::forward_to_session(context, self.session.clone());
         }
         let mut result = InitializeResult::new(revision, core.capabilities(), (*core.info).clone());
@@ -332,16 +366,33 @@ fn check_level(level: &LogLevel) -> Result<()> {
 }
 
 /// A method that MCP's core does not define.
-fn other(context: Context) -> Result<Reply> {
-    let (method, params) = (context.0.method.clone(), context.0.params.try_clone()?);
-    Ok(Reply::future(async move {
-        let result = context.core().other(method, params, context.clone()).await;
-        let result = result.map_err(|error| errors::adapt(error, context.revision()))?;
-        match context.rpc().id() {
-            Some(_) => with_common_members(&result, &context),
-            None => Ok(result),
+async fn other(context: Context) -> Result<Payload> {
+    let (method, is_request) = (&context.0.method, context.rpc().id().is_some());
+    let own = match &**method {
+        #[cfg(feature = "store")]
+        "tasks/get" | "tasks/update" | "tasks/cancel" if is_request => {
+            super::tasks::answer(&context).await?
         }
-    }))
+        #[cfg(feature = "skills")]
+        "skills/list" | "skills/get" | "resources/directory/read" => {
+            super::skills::answer(&context)?
+        }
+        _ => None,
+    };
+    if let Some(result) = own {
+        return Ok(result);
+    }
+    let params = context.0.params.try_clone()?;
+    let result = context
+        .core()
+        .other(method.clone(), params, context.clone())
+        .await;
+    let result = result.map_err(|error| errors::adapt(error, context.revision()))?;
+    if is_request {
+        with_common_members(&result, &context)
+    } else {
+        Ok(result)
+    }
 }
 
 /// Adds what every result has and this one lacks, and leaves the rest of its text alone.

@@ -1,7 +1,9 @@
 //! Tells clients of changes: through `subscriptions/listen`, or on a legacy connection.
 
+use std::pin::pin;
 use std::sync::Arc;
 
+use futures_util::future::{Either, select, try_join};
 use serde_json::json;
 use tieline_jsonrpc::{Payload, Reply, Result};
 
@@ -45,9 +47,14 @@ pub(super) fn begin(context: Context) -> Result<Reply> {
             .notify(method::ACKNOWLEDGED, acknowledged)
             .await?;
 
-        let ended = context.rpc().peer().input_ended();
-        let sending = send_changes(changes, &granted, &meta, &context);
-        ended.run_until_cancelled(sending).await.transpose()?;
+        let sending = try_join(
+            send_changes(changes, &granted, &meta, &context),
+            send_tasks(&granted, &meta, &context),
+        );
+        if let Either::Left((Err(error), _)) = select(pin!(sending), pin!(closing(&context))).await
+        {
+            return Err(error);
+        }
         let result = EmptyResult::new().meta(ResultMeta::new().subscription_id(id));
         Ok(Payload::new(
             context.core().finish(result, context.revision()),
@@ -87,6 +94,10 @@ async fn grant(asked: SubscriptionFilter, context: &Context) -> Result<Subscript
             }
         }
     }
+    #[cfg(feature = "store")]
+    if let Some(ids) = asked.task_ids {
+        granted.task_ids = super::tasks::existing(context, ids).await?;
+    }
     Ok(granted)
 }
 
@@ -102,6 +113,45 @@ async fn send_changes(
             context.rpc().notify(method, params).await?;
         }
     }
+}
+
+#[cfg(feature = "store")]
+async fn send_tasks(
+    filter: &SubscriptionFilter,
+    meta: &NotificationMeta,
+    context: &Context,
+) -> Result<()> {
+    use futures_util::stream::{StreamExt, select_all};
+
+    let mut changes = select_all(
+        filter
+            .task_ids
+            .iter()
+            .flatten()
+            .map(|id| super::tasks::follow(context, id)),
+    );
+    while let Some(mut task) = changes.next().await {
+        task.meta
+            .get_or_insert_default()
+            .subscription_id
+            .clone_from(&meta.subscription_id);
+        context.rpc().notify(method::TASK_CHANGED, task).await?;
+    }
+    Ok(())
+}
+
+#[cfg(not(feature = "store"))]
+async fn send_tasks(_: &SubscriptionFilter, _: &NotificationMeta, _: &Context) -> Result<()> {
+    Ok(())
+}
+
+/// Waits until the client's input ends, or the HTTP server shuts down.
+async fn closing(context: &Context) {
+    #[cfg(feature = "http-server")]
+    if let Some(request) = context.rpc().extension::<tieline_http::Request>() {
+        return request.closing().await;
+    }
+    context.rpc().peer().input_ended().cancelled().await;
 }
 
 /// Sends a legacy connection its changes, from the end of `initialize` until its input ends.

@@ -14,13 +14,21 @@ mod errors;
 mod function;
 mod handler;
 mod head;
+#[cfg(feature = "http-server")]
+mod http;
 mod listen;
 mod output;
+#[cfg(feature = "store")]
+mod replicas;
 mod rounds;
 mod schema;
 #[cfg(feature = "sealing")]
 mod seal;
 mod session;
+#[cfg(feature = "skills")]
+mod skills;
+#[cfg(feature = "store")]
+mod tasks;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -28,13 +36,19 @@ use std::time::Duration;
 #[cfg(feature = "sealing")]
 pub use self::ask::{Answer, Rounds};
 pub use self::builder::Server;
+#[cfg(feature = "skills")]
+pub use self::catalog::SkillDef;
 pub use self::catalog::{Group, Live, PromptDef, ResourceDef, TemplateDef, ToolDef, Typed};
 pub use self::changes::Change;
 pub use self::context::Context;
 pub use self::errors::{missing_capability, resource_not_found};
 pub use self::function::{Function, NoArguments};
 pub use self::handler::Handler;
+#[cfg(feature = "http-server")]
+pub use self::http::insufficient_scope;
 pub use self::output::{IntoOutput, ToolError};
+#[cfg(feature = "store")]
+pub use self::tasks::TaskPolicy;
 
 /// No user code runs under this module's locks, so poison carries no news.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

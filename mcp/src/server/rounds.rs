@@ -37,6 +37,9 @@ pub(super) struct State {
     #[cfg(feature = "sealing")]
     pub(super) offered: Object,
 
+    /// How the request may become a task.
+    #[cfg(feature = "store")]
+    pub(super) policy: Option<Box<super::TaskPolicy>>,
     pub(super) stop: Option<Stop>,
     /// Steps that must end before the handler may be dropped.
     pub(super) running_steps: usize,
@@ -47,6 +50,8 @@ pub(super) struct State {
 #[cfg_attr(not(feature = "sealing"), expect(dead_code))]
 pub(super) enum Stop {
     Questions(InputRequests),
+    #[cfg(feature = "store")]
+    Task(Box<super::TaskPolicy>),
 }
 
 pub(super) enum Turn<T> {
@@ -136,6 +141,12 @@ where
                 return Err(Error::internal("a legacy client cannot be given a task"));
             }
             Turn::Over(outcome) => return outcome,
+            #[cfg(feature = "store")]
+            Turn::Stopped(Stop::Task(policy)) => {
+                return Ok(Outcome::Task(
+                    super::tasks::create(context, *policy).await?.into(),
+                ));
+            }
             #[cfg(feature = "sealing")]
             Turn::Stopped(Stop::Questions(questions)) if is_modern => {
                 let result = crate::types::InputRequiredResult::new().input_requests(questions);

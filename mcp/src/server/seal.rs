@@ -2,7 +2,8 @@
 //!
 //! It is encrypted, and bound to the caller, the call and an expiry.
 
-use std::sync::{Arc, OnceLock};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use base64::Engine;
@@ -19,6 +20,7 @@ use super::{Context, lock, millis};
 use crate::types::Object;
 
 const FORMAT: u8 = 1;
+const DAY: u64 = 86_400_000;
 const NONCE: usize = 24;
 /// The format, the expiry and the nonce, which are not encrypted.
 const HEADER: usize = 1 + size_of::<u64>() + NONCE;
@@ -34,20 +36,35 @@ pub(super) struct Sealer {
 #[derive(Clone)]
 pub(super) enum Keys {
     Given(Vec<Key>),
-    /// Made when it is first needed.
-    Random(Arc<OnceLock<Key>>),
+    /// One for the states that end on each day, made when it is first needed.
+    Daily(Arc<Mutex<BTreeMap<u64, Key>>>),
 }
 
 impl Default for Sealer {
     fn default() -> Self {
         Self {
-            keys: Keys::Random(Arc::default()),
+            keys: Keys::Daily(Arc::default()),
             lifetime: Duration::from_secs(3600),
         }
     }
 }
 
 impl Keys {
+    fn of(&self, day: u64) -> Vec<Key> {
+        match self {
+            Self::Given(keys) => keys.clone(),
+            Self::Daily(keys) => lock(keys).get(&day).copied().into_iter().collect(),
+        }
+    }
+
+    fn keep(&self, day: u64, key: Key) {
+        if let Self::Daily(keys) = self {
+            let mut keys = lock(keys);
+            keys.retain(|kept, _| *kept >= now() / DAY);
+            keys.entry(day).or_insert(key);
+        }
+    }
+
     #[track_caller]
     pub(super) fn given(secrets: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         let secrets: Vec<_> = secrets.into_iter().collect();
@@ -105,13 +122,21 @@ impl Context {
         Ok(())
     }
 
+    pub(super) fn journal(&self) -> Journal {
+        lock(&self.0.rounds)
+            .journal
+            .as_deref()
+            .cloned()
+            .unwrap_or_default()
+    }
+
     pub(super) async fn seal_journal(&self) -> Result<String> {
-        let journal = serde_json::to_vec(lock(&self.0.rounds).journal.get_or_insert_default())?;
+        let journal = serde_json::to_vec(&self.journal())?;
         let expiry = now() + millis(self.core().sealer.lifetime);
         let nonce: [u8; NONCE] = random()?;
         let mut sealed = [&[FORMAT][..], &expiry.to_be_bytes(), &nonce].concat();
         let binding = self.binding(&sealed, &self.params()?);
-        let cipher = XChaCha20Poly1305::new(&self.keys(expiry).await?[0].into());
+        let cipher = XChaCha20Poly1305::new(&self.sealing_key(expiry).await?.into());
         let encrypted = cipher.encrypt(
             &nonce.into(),
             Payload {
@@ -139,15 +164,19 @@ impl Context {
             .filter(|_| expiry > now())
             .ok_or_else(refusal)?;
         let binding = self.binding(header, trip);
-        let journal = self.keys(expiry).await?.into_iter().find_map(|key| {
-            let sealed = Payload {
-                msg: encrypted,
-                aad: &binding,
-            };
-            XChaCha20Poly1305::new(&key.into())
-                .decrypt(nonce.into(), sealed)
-                .ok()
-        });
+        let journal = self
+            .opening_keys(expiry)
+            .await?
+            .into_iter()
+            .find_map(|key| {
+                let sealed = Payload {
+                    msg: encrypted,
+                    aad: &binding,
+                };
+                XChaCha20Poly1305::new(&key.into())
+                    .decrypt(nonce.into(), sealed)
+                    .ok()
+            });
         Ok(serde_json::from_slice(&journal.ok_or_else(refusal)?)?)
     }
 
@@ -160,17 +189,56 @@ impl Context {
         [header, call.to_string().as_bytes()].concat()
     }
 
-    /// The keys for a state that ends at `expiry`. The first is the one to seal with.
-    async fn keys(&self, _expiry: u64) -> Result<Vec<Key>> {
-        match &self.core().sealer.keys {
-            Keys::Given(keys) => Ok(keys.clone()),
-            Keys::Random(key) => random().map(|new| vec![*key.get_or_init(|| new)]),
+    async fn sealing_key(&self, expiry: u64) -> Result<Key> {
+        loop {
+            if let Some(key) = self.opening_keys(expiry).await?.first() {
+                return Ok(*key);
+            }
+            let (day, key) = (expiry / DAY, random()?);
+            #[cfg(feature = "store")]
+            if let Some(store) = self.core().shared_store() {
+                let write =
+                    tieline_store::Write::create(self.core().key("key", "", &day.to_string()));
+                let lifetime = self
+                    .core()
+                    .sealer
+                    .lifetime
+                    .saturating_add(Duration::from_millis(2 * DAY));
+                match store.write(write.value(key).expire_in(lifetime)).await {
+                    Ok(_) | Err(tieline_store::Error::Conflict) => continue,
+                    Err(error) => return Err(error.into()),
+                }
+            }
+            self.core().sealer.keys.keep(day, key);
         }
+    }
+
+    /// The keys that a state which ends at `expiry` may be sealed with, newest first.
+    async fn opening_keys(&self, expiry: u64) -> Result<Vec<Key>> {
+        let (keys, day) = (&self.core().sealer.keys, expiry / DAY);
+        #[cfg(feature = "store")]
+        if let Some(store) = self
+            .core()
+            .shared_store()
+            .filter(|_| keys.of(day).is_empty())
+            && let Some(record) = store
+                .get(&self.core().key("key", "", &day.to_string()))
+                .await?
+        {
+            keys.keep(
+                day,
+                record
+                    .value
+                    .try_into()
+                    .map_err(|_| Error::internal("a stored key is damaged"))?,
+            );
+        }
+        Ok(keys.of(day))
     }
 }
 
 /// Milliseconds since 1970.
-pub(super) fn now() -> u64 {
+fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, millis)
 }
 
@@ -178,4 +246,10 @@ pub(super) fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(|error| Error::internal(error.to_string()))?;
     Ok(bytes)
+}
+
+/// An id that cannot be guessed.
+#[cfg(feature = "store")]
+pub(super) fn random_id() -> Result<String> {
+    Ok(format!("{:032x}", u128::from_le_bytes(random()?)))
 }

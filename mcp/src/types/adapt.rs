@@ -49,7 +49,7 @@ macro_rules! adapt {
 adapt! {
     Annotations { since V2025_06_18: last_modified; }
     Implementation { since V2025_06_18: title; since V2025_11_25: description, icons, website_url; }
-    ServerCapabilities { since V2025_03_26: completions; }
+    ServerCapabilities { since V2025_03_26: completions; then: tasks_extension; }
     ClientCapabilities { since V2025_06_18: elicitation; within: elicitation, sampling; }
     ElicitationCapability { since V2025_11_25: form, url; }
     SamplingCapability { since V2025_11_25: context, tools; }
@@ -175,6 +175,14 @@ fn completion(result: &mut CompleteResult, _: Revision) {
             .get_or_insert(completion.values.len() as u64);
         completion.has_more = Some(true);
         completion.values.truncate(Completion::MAX_VALUES);
+    }
+}
+
+fn tasks_extension(capabilities: &mut ServerCapabilities, revision: Revision) {
+    if !revision.is_modern() {
+        capabilities
+            .extensions
+            .take_if(|all| all.remove(TASKS_EXTENSION).is_some() && all.is_empty());
     }
 }
 

@@ -105,3 +105,37 @@ params! {
         cursor: String,
     }
 }
+
+#[cfg(feature = "skills")]
+impl Frontmatter {
+    /// Reads the header of a `SKILL.md`, or says what is wrong with it.
+    pub fn parse(manifest: &str) -> Result<Self, String> {
+        let mut lines = manifest.trim_start_matches('\u{feff}').lines();
+        let is_fence = |line: &str| line.trim_end() == "---";
+        if !lines.next().is_some_and(is_fence) || !lines.clone().any(is_fence) {
+            return Err("it must begin with a header between two lines of `---`".to_owned());
+        }
+        // Each line keeps its number, for errors.
+        let yaml: String = lines
+            .take_while(|it| !is_fence(it))
+            .flat_map(|it| ["\n", it])
+            .chain(["\n"])
+            .collect();
+        let header: Value = serde_yaml_ng::from_str(&yaml).map_err(|it| it.to_string())?;
+        serde_json::from_value(header).map_err(|it| it.to_string())
+    }
+}
+
+#[cfg(feature = "skills")]
+impl SkillFile {
+    /// Describes the file at `uri` that holds `bytes`.
+    pub fn of(uri: impl Into<String>, bytes: &[u8]) -> Self {
+        use sha2::{Digest, Sha256};
+
+        let hex: Vec<_> = Sha256::digest(bytes)
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
+        Self::new(uri, format!("sha256:{}", hex.concat()), bytes.len() as u64)
+    }
+}

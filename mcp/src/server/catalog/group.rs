@@ -25,7 +25,7 @@ pub(super) enum Entry {
     Prompt(Box<PromptDef>),
     Resource(Box<ResourceDef>),
     Template(Box<TemplateDef>),
-    #[expect(dead_code)]
+    #[cfg_attr(not(feature = "skills"), expect(dead_code))]
     Skill(Box<Skill>),
 }
 

@@ -43,6 +43,8 @@ mod prompt;
 mod resource;
 mod shelf;
 
+#[cfg(feature = "skills")]
+mod skill;
 mod template;
 mod tool;
 
@@ -60,6 +62,8 @@ pub use self::prompt::PromptDef;
 pub use self::resource::{ResourceDef, TemplateDef};
 pub(super) use self::shelf::{Listed, Shelf};
 
+#[cfg(feature = "skills")]
+pub use self::skill::SkillDef;
 pub use self::tool::ToolDef;
 use super::changes::{Change, Hub, Origin};
 use crate::types::{APPS_EXTENSION, ListSkillsResult, SKILLS_EXTENSION, ServerCapabilities, Skill};
@@ -127,6 +131,10 @@ impl Shelves {
         let mut completes = false;
         let change = match entry {
             Entry::Tool(def) => {
+                #[cfg(feature = "store")]
+                if def.task.is_some() {
+                    extend(crate::types::TASKS_EXTENSION, json!({}));
+                }
                 self.tools.insert(*def);
                 Change::Tools
             }

@@ -26,6 +26,10 @@ pub struct ToolDef {
     pub(in crate::server) tool: Tool,
     pub(in crate::server) function: Callable<CallToolResult>,
     pub(in crate::server) mirrored: Vec<MirroredParam>,
+    #[cfg(feature = "http-server")]
+    scopes: Vec<String>,
+    #[cfg(feature = "store")]
+    pub(super) task: Option<crate::server::TaskPolicy>,
 }
 
 impl ToolDef {
@@ -45,6 +49,10 @@ impl ToolDef {
             tool,
             function: Callable::new(function),
             mirrored: Vec::new(),
+            #[cfg(feature = "http-server")]
+            scopes: Vec::new(),
+            #[cfg(feature = "store")]
+            task: None,
         }
     }
 
@@ -79,6 +87,21 @@ impl ToolDef {
         })
     }
 
+    /// Lets only callers with all of these scopes call it over HTTP. Others
+    /// get the challenge that asks their user for them.
+    #[cfg(feature = "http-server")]
+    pub fn scopes(mut self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.scopes.extend(scopes.into_iter().map(Into::into));
+        self
+    }
+
+    /// Runs it as a task, which outlives the request, for clients that have the tasks extension.
+    #[cfg(feature = "store")]
+    pub fn task(mut self, policy: crate::server::TaskPolicy) -> Self {
+        self.task = Some(policy);
+        self
+    }
+
     pub(super) fn finish(&mut self) -> Result<(), String> {
         let name = &self.tool.name;
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
@@ -92,6 +115,14 @@ impl ToolDef {
 
     /// Whether a call needs nothing but its decoded arguments.
     pub(in crate::server) fn is_plain(&self) -> bool {
+        #[cfg(feature = "store")]
+        if self.task.is_some() {
+            return false;
+        }
+        #[cfg(feature = "http-server")]
+        if !self.scopes.is_empty() {
+            return false;
+        }
         self.mirrored.is_empty() && self.function.input.as_ref().is_ok_and(Input::is_plain)
     }
 
@@ -101,11 +132,20 @@ impl ToolDef {
         context: &Context,
     ) -> Result<CallToolResult> {
         let arguments = params.arguments.as_ref().map_or("{}", RawJson::as_str);
+        #[cfg(feature = "http-server")]
+        if context.0.task.is_none() {
+            context.require_scopes(&self.scopes)?;
+            context.check_mirrored(&self.mirrored, arguments)?;
+        }
         let start = match self.function.prepare(arguments) {
             Ok(start) => start,
             Err(fault) => return self.refuse(&fault, context.revision()),
         };
         context.resume().await?;
+        #[cfg(feature = "store")]
+        if let Some(policy) = self.task {
+            policy.apply(context).await?;
+        }
         async { start(context)?.await }
             .await
             .or_else(ToolError::recover)

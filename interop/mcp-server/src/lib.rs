@@ -1,1 +1,0 @@
-//! `tieline-interop-mcp-server`
