@@ -7,6 +7,6 @@
     feature = "skills"
 ))]
 mod client;
-#[cfg(all(feature = "server", feature = "sealing", feature = "validation"))]
+#[cfg(all(feature = "http-server", feature = "validation"))]
 mod server;
 mod types;

@@ -66,7 +66,10 @@ pub(super) use self::shelf::{Listed, Shelf};
 pub use self::skill::SkillDef;
 pub use self::tool::ToolDef;
 use super::changes::{Change, Hub, Origin};
-use crate::types::{APPS_EXTENSION, ListSkillsResult, SKILLS_EXTENSION, ServerCapabilities, Skill};
+use crate::types::{
+    APPS_EXTENSION, ListSkillsResult, SKILLS_EXTENSION, ServerCapabilities, Skill, SkillFile,
+    SkillFiles,
+};
 
 #[derive(Clone, Default)]
 pub(super) struct Shelves {
@@ -164,6 +167,14 @@ impl Shelves {
             }
             Entry::Skill(skill) => {
                 extend(SKILLS_EXTENSION, json!({ "directoryRead": true }));
+                let kept = files(&skill);
+                let earlier = self.skills.get(skill.key()).map_or(&[][..], |it| files(it));
+                for dropped in earlier
+                    .iter()
+                    .filter(|old| kept.iter().all(|new| new.uri != old.uri))
+                {
+                    self.resources.remove(&dropped.uri);
+                }
                 self.skills.insert(*skill);
                 Change::Resources
             }
@@ -177,6 +188,13 @@ impl Shelves {
             declared.completions.get_or_insert_default();
         }
         change
+    }
+}
+
+fn files(skill: &Skill) -> &[SkillFile] {
+    match &skill.resources {
+        SkillFiles::Listed(files) => files,
+        SkillFiles::Dynamic => &[],
     }
 }
 
@@ -300,12 +318,8 @@ impl Live {
     pub fn remove_resource(&self, uri: &str) -> bool {
         self.remove(Change::Resources, |shelves| {
             let skill = shelves.skills.remove(uri);
-            if let Some(crate::types::SkillFiles::Listed(files)) =
-                skill.as_ref().map(|it| &it.resources)
-            {
-                files
-                    .iter()
-                    .for_each(|file| _ = shelves.resources.remove(&file.uri));
+            for file in skill.iter().flat_map(|it| files(it)) {
+                shelves.resources.remove(&file.uri);
             }
             skill.is_some()
                 || shelves.resources.remove(uri).is_some()

@@ -163,7 +163,8 @@ impl TemplateDef {
     /// into the fields of `function`'s struct.
     ///
     /// `{name}` takes one segment, `{+path}` and `{/path*}` several, and a
-    /// closing `{?a,b}` optional query parameters. A value with a `..` segment never matches.
+    /// closing `{?a,b}` optional query parameters. A value that begins with a
+    /// slash or has a `..` segment never matches.
     pub fn new<F, Shape, Kind>(
         uri_template: impl Into<String>,
         name: impl Into<String>,

@@ -12,7 +12,7 @@ use tieline_jsonrpc::{Error, Result};
 use super::group::Entry;
 use super::{Group, ResourceDef, Shelves};
 use crate::server::errors::unknown;
-use crate::types::{DIRECTORY_MIME_TYPE, Frontmatter, Resource, Skill, SkillFile, SkillFiles};
+use crate::types::{DIRECTORY_MIME_TYPE, Frontmatter, Resource, Skill, SkillFile};
 
 const MANIFEST: &str = "SKILL.md";
 /// Hosts need not load a skill past these.
@@ -165,10 +165,7 @@ impl fmt::Debug for SkillDef {
 impl Shelves {
     /// The files and folders right inside a skill's folder.
     pub(in crate::server) fn directory(&self, uri: &str) -> Result<Vec<Resource>> {
-        let files = self.skills.iter().flat_map(|skill| match &skill.resources {
-            SkillFiles::Listed(files) => &files[..],
-            SkillFiles::Dynamic => &[],
-        });
+        let files = self.skills.iter().flat_map(|skill| super::files(skill));
         let children = files.filter_map(|file| {
             let below = file
                 .uri

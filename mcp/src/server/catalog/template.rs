@@ -154,9 +154,10 @@ impl Template {
     }
 }
 
-/// Values often end up in file paths, so one that climbs out of a folder matches nothing.
+/// Values often end up in file paths, so one that would leave a folder matches nothing.
 fn decode(value: &str) -> Option<String> {
     let value = percent_decode_str(value).decode_utf8().ok()?;
-    let climbs = value.split(['/', '\\']).any(|segment| segment == "..");
+    let climbs =
+        value.starts_with(['/', '\\']) || value.split(['/', '\\']).any(|segment| segment == "..");
     (!climbs && !value.contains('\0')).then(|| value.into_owned())
 }

@@ -216,7 +216,7 @@ impl Sessions {
         let (now, mut evicted) = (self.now(), None);
         if table.by_id.len() >= limit {
             let full = || Error::overloaded(format_args!("all {limit} sessions are in use"));
-            evicted = Some(table.pop_idle(now, now).ok_or_else(full)?);
+            evicted = Some(table.pop_idle(now + 1, now + 1).ok_or_else(full)?);
         }
         table.by_id.insert(entry.id, (now, entry.clone()));
         table.by_time.insert((now, entry.id));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tieline_mcp::{Revision, Server, Transport};
+use tieline_mcp::{CancelToken, Context, Revision, Server, ToolDef, Transport};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, Lines};
 
 pub(super) const MODERN: Revision = Revision::V2026_07_28;
@@ -174,4 +174,53 @@ impl Wire {
     pub(super) async fn tools(&mut self) -> Value {
         self.result("tools/list", json!({})).await["tools"].take()
     }
+}
+
+pub(super) fn accept(content: Value) -> Value {
+    json!({ "action": "accept", "content": content })
+}
+
+pub(super) fn with_tasks() -> Value {
+    let mut capabilities = able();
+    capabilities["extensions"] = json!({ "io.modelcontextprotocol/tasks": {} });
+    capabilities
+}
+
+/// A tool, `hold`, that waits until it is let go, and shows what became of it.
+#[derive(Clone, Default)]
+pub(super) struct Gate {
+    pub(super) entered: CancelToken,
+    pub(super) opened: CancelToken,
+    pub(super) dropped: CancelToken,
+    pub(super) passed: CancelToken,
+}
+
+impl Gate {
+    pub(super) async fn pass(self) -> &'static str {
+        struct OnDrop(CancelToken);
+
+        impl Drop for OnDrop {
+            fn drop(&mut self) {
+                self.0.cancel();
+            }
+        }
+
+        let _held = OnDrop(self.dropped);
+        self.entered.cancel();
+        self.opened.cancelled().await;
+        self.passed.cancel();
+        "passed"
+    }
+
+    pub(super) fn tool(&self) -> ToolDef {
+        let gate = self.clone();
+        ToolDef::new("hold", "Waits", async move |context: Context| {
+            context.progress_with(1.0, None, "waiting").await.ok();
+            gate.pass().await
+        })
+    }
+}
+
+pub(super) async fn fired(token: &CancelToken) {
+    patiently(token.cancelled()).await;
 }
