@@ -76,7 +76,7 @@ impl Reason {
 
     /// An answer for the caller.
     pub fn error(self, message: impl Into<String>) -> Error {
-        Error::new(self.code(), message).with_data([self.detail()])
+        Error::new(self.code(), message).with_data([error_info(self.as_str())])
     }
 
     pub(crate) fn with_code(code: i64) -> Option<Self> {
@@ -85,16 +85,17 @@ impl Reason {
 
     /// The reason that a list of error details names.
     pub(crate) fn in_details(details: &[Value]) -> Option<Self> {
-        let info = details.iter().find(|it| it["@type"] == ERROR_INFO)?;
-        Self::ALL
-            .iter()
-            .copied()
-            .find(|it| info["reason"] == it.as_str())
+        let named = |it: &Self| {
+            details
+                .iter()
+                .any(|info| info["@type"] == ERROR_INFO && info["reason"] == it.as_str())
+        };
+        Self::ALL.iter().copied().find(named)
     }
+}
 
-    pub(crate) fn detail(self) -> Value {
-        json!({ "@type": ERROR_INFO, "reason": self.as_str(), "domain": DOMAIN })
-    }
+fn error_info(reason: &str) -> Value {
+    json!({ "@type": ERROR_INFO, "reason": reason, "domain": DOMAIN })
 }
 
 /// An "Invalid params" answer that names the field at fault, also in a `BadRequest` detail.
@@ -189,8 +190,16 @@ pub(crate) fn details(error: &ErrorObject) -> Vec<Value> {
         .filter(|it| it["@type"].is_string())
         .cloned()
         .collect();
-    if Reason::in_details(&details).is_none() {
-        details.extend(Reason::with_code(error.code).map(Reason::detail));
+    // The official SDKs know JSON-RPC's own errors by a reason too.
+    let reason = match error.code {
+        code::INVALID_PARAMS => Some("INVALID_PARAMS"),
+        code::PARSE_ERROR | code::INVALID_REQUEST => Some("INVALID_REQUEST"),
+        code::METHOD_NOT_FOUND => Some("METHOD_NOT_FOUND"),
+        code::INTERNAL_ERROR => Some("INTERNAL_ERROR"),
+        code => Reason::with_code(code).map(Reason::as_str),
+    };
+    if let Some(reason) = reason.filter(|_| !details.iter().any(|it| it["domain"] == DOMAIN)) {
+        details.insert(0, error_info(reason));
     }
     details
 }

@@ -83,7 +83,8 @@ impl To {
             }
             (GetExtendedCard, Self::Legacy) => add_legacy_members(result),
             (GetExtendedCard, Self::Current) => upgrade_card(result),
-            (DeletePushConfig, _) => *result = Value::Null,
+            (DeletePushConfig, Self::Legacy) => *result = Value::Null,
+            (DeletePushConfig, Self::Current) => *result = json!({}),
             (ListTasks, _) => {}
         }
     }

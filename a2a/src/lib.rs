@@ -32,6 +32,8 @@
 //! | `signing` | `signing`: signatures on cards |
 //! | `sqlite`, `postgres` | durable stores |
 //! | `mcp` | conversions between parts and MCP's content blocks |
+//! | `intents` | `intents`: typed, versioned requests |
+//! | `communication` | the REST API of the Agent Communication Protocol |
 
 #![cfg_attr(
     not(all(feature = "server", feature = "client", feature = "grpc")),
@@ -47,6 +49,8 @@ mod content;
 mod error;
 #[cfg(feature = "grpc")]
 mod grpc;
+#[cfg(feature = "intents")]
+pub mod intents;
 mod legacy;
 #[cfg(feature = "server")]
 mod server;

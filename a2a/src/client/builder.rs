@@ -167,7 +167,13 @@ impl ClientBuilder {
         }
         // The URL may be that of an interface, whose card is at the root.
         url.set_path(CARD_PATH);
-        self.fetch(url, None).await
+        let is_given = |it: &AgentInterface| {
+            parse_url(&it.url).is_ok_and(|at| at.path().trim_end_matches('/') == base)
+        };
+        match self.fetch(url, None).await {
+            Ok(client) if client.card().supported_interfaces.iter().any(is_given) => Ok(client),
+            _ => found,
+        }
     }
 
     /// Uses a card that came some other way, such as from a registry. Nothing is sent.

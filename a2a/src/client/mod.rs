@@ -118,12 +118,16 @@ impl Client {
 
     /// `GetTask`.
     pub async fn get_task(&self, task: impl Into<GetTaskRequest>) -> Result<Task> {
-        self.one(Operation::GetTask, task.into()).await
+        self.one(Operation::GetTask, task.into())
+            .await
+            .and_then(identified)
     }
 
     /// `CancelTask`.
     pub async fn cancel(&self, task: impl Into<CancelTaskRequest>) -> Result<Task> {
-        self.one(Operation::CancelTask, task.into()).await
+        self.one(Operation::CancelTask, task.into())
+            .await
+            .and_then(identified)
     }
 
     /// `ListTasks`: one page.
@@ -249,6 +253,14 @@ impl Client {
             Operation::SendStreamingMessage => opened.await,
             _ => self.link.timed(opened).await,
         }
+    }
+}
+
+/// ProtoJSON reads any object as a task, so only its id shows that it is one.
+fn identified(task: Task) -> Result<Task> {
+    match &*task.id {
+        "" => Err(link::malformed("it is not a task")),
+        _ => Ok(task),
     }
 }
 

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tieline_http::http::header::{ACCEPT, CONTENT_TYPE};
 use tieline_http::http::{HeaderMap, Method};
-use tieline_jsonrpc::{Direction, ErrorObject, Payload};
+use tieline_jsonrpc::{Direction, ErrorObject};
 
-use super::link::{Answers, Link, Wire, decode, malformed};
+use super::link::{Answers, Link, Wire, decode};
 use crate::binding::to_json;
 use crate::legacy::To;
 use crate::types::Operation;
@@ -26,10 +26,8 @@ struct Request<'a, P> {
 
 /// HTTP pairs it with its request, so its id has nothing to add.
 #[derive(Deserialize)]
-#[serde(bound = "R: Deserialize<'de>")]
 struct Response<R> {
-    #[serde(default, deserialize_with = "tieline_jsonrpc::wire::present")]
-    result: Option<Option<R>>,
+    result: Option<R>,
     error: Option<ErrorObject>,
 }
 
@@ -49,7 +47,10 @@ impl Link {
             method,
             params,
         });
-        let tap = self.tap.clone();
+        let (tap, deletes) = (
+            self.tap.clone(),
+            method == Operation::DeletePushConfig.name(),
+        );
         let show = move |direction, frame: &[u8]| {
             tap.iter().for_each(|tap| tap.show(direction, frame));
         };
@@ -71,15 +72,11 @@ impl Link {
                     error: Some(error), ..
                 } => Err(error.into()),
                 Response {
-                    result: Some(Some(result)),
+                    result: Some(result),
                     ..
                 } => Ok(result),
-                Response {
-                    result: Some(None), ..
-                } => Payload::NULL.decode().map_err(malformed),
-                Response { result: None, .. } => {
-                    Err(malformed("it has neither a result nor an error"))
-                }
+                // Servers write a deletion's result as null, as `{}`, or not at all.
+                _ => decode(if deletes { b"{}" } else { b"null" }),
             }
         }))
     }
@@ -101,7 +98,7 @@ impl Link {
         let upgrade = move |result: Result<Value>| {
             let mut result = result?;
             To::Current.result(operation, &mut result);
-            Payload::new(result).decode().map_err(malformed)
+            decode(&to_json(&result))
         };
         Ok(results.map(upgrade).boxed())
     }

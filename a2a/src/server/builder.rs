@@ -44,6 +44,8 @@ pub struct Server {
     tap: Option<Tap>,
     legacy: bool,
     assume_current: bool,
+    #[cfg(feature = "communication")]
+    communication: bool,
     interruptible: bool,
     reruns: u32,
     patience: Duration,
@@ -74,6 +76,8 @@ impl Server {
             tap: None,
             legacy: true,
             assume_current: false,
+            #[cfg(feature = "communication")]
+            communication: false,
             interruptible: false,
             reruns: 0,
             patience: Duration::from_secs(24 * 3600),
@@ -180,6 +184,14 @@ impl Server {
     /// Serves 1.0 operations that come without `A2A-Version`, which the protocol reads as 0.3.
     pub fn assume_current_version(mut self) -> Self {
         self.assume_current = true;
+        self
+    }
+
+    /// Also serves the REST API of the Agent Communication Protocol, at `/ping`, `/agents`,
+    /// `/runs`, `/sessions` and `/resources`. No tenant can then have one of those names.
+    #[cfg(feature = "communication")]
+    pub fn communication(mut self) -> Self {
+        self.communication = true;
         self
     }
 
@@ -337,6 +349,10 @@ impl Server {
                 assume_current: self.assume_current,
             },
             prefix,
+            #[cfg(feature = "communication")]
+            manifest: self
+                .communication
+                .then(|| super::communication::Manifest::new(&engine.card, &url)),
         };
         let service = HttpService::new(front, options);
         Ok(Running::new(engine, service, url, self.grace))

@@ -27,6 +27,8 @@ pub(super) struct Front {
     pub(super) versions: Versions,
     /// The path of the public URL, which a proxy may or may not remove.
     pub(super) prefix: String,
+    #[cfg(feature = "communication")]
+    pub(super) manifest: Option<super::communication::Manifest>,
 }
 
 /// The version of the protocol that a request names.
@@ -35,6 +37,8 @@ pub(super) enum Version {
     Unstated,
     Legacy,
     Current,
+    /// The Agent Communication Protocol, where every answer is a task.
+    Communication,
     Other,
 }
 
@@ -65,7 +69,14 @@ impl tieline_http::Endpoint for Front {
         if let Some(card) = self.card(path, &request) {
             return card;
         }
-        let call = self.call(request.info());
+        #[cfg(feature = "communication")]
+        if let Some(manifest) = &self.manifest
+            && super::communication::Manifest::covers(path)
+        {
+            let call = self.call(request.info(), Version::Communication);
+            return Box::pin(self.serve_communication(manifest, path, &request, &call)).await;
+        }
+        let call = self.call(request.info(), Version::of(&request));
         let mut response = if matches!(path, "" | "/") {
             self.serve_rpc(&request, &call).await
         } else {
@@ -130,7 +141,7 @@ impl Front {
         self.engine.cards.serve(tenant, dual, request)
     }
 
-    fn call(&self, http: &RequestInfo) -> Arc<Call> {
+    fn call(&self, http: &RequestInfo, version: Version) -> Arc<Call> {
         let cards = [&self.engine.card]
             .into_iter()
             .chain(&self.engine.extended_card);
@@ -145,7 +156,7 @@ impl Front {
                 extensions.push(declared.uri.clone());
             }
         }
-        Arc::new(Call::new(http.clone(), Version::of(http), extensions))
+        Arc::new(Call::new(http.clone(), version, extensions))
     }
 
     /// What a request's handlers and middleware find in their context.

@@ -206,6 +206,12 @@ impl Task {
         self.0.outbox.flush().await
     }
 
+    /// Has the next questions answered with `answers`, without asking.
+    #[cfg(feature = "intents")]
+    pub(crate) fn recall(&self, answers: Vec<Message>) {
+        self.0.outbox.lock().recalled = answers.into_iter();
+    }
+
     async fn set_status(&self, state: TaskState, message: Message) -> Result<()> {
         validate::message(&message).map_err(validate::agents_fault)?;
         let status = self.0.ids.status(state, Some(message));
@@ -224,6 +230,9 @@ impl Task {
             cancel,
             ..
         } = &*self.0;
+        if let Some(answer) = outbox.lock().recalled.next() {
+            return Ok(answer);
+        }
         let position = outbox.lock().position;
         self.set_status(state, question).await?;
         let answer = async {
@@ -232,9 +241,9 @@ impl Task {
             while let Some(entry) = entries.try_next().await? {
                 position += 1;
                 if let Entry::Input(input) = entry {
-                    let mut state = outbox.lock();
-                    state.position = state.position.max(position);
-                    (state.head.status, state.head.listening) = (working(input.at), false);
+                    // Until this is stored, recovery would give the answer to a new turn.
+                    outbox.lock().hear(working(input.at), position);
+                    outbox.flush().await?;
                     return Ok(input
                         .message
                         .task_id(self.id())

@@ -3,6 +3,8 @@
 mod agent;
 mod builder;
 mod card;
+#[cfg(feature = "communication")]
+mod communication;
 mod engine;
 mod front;
 #[cfg(feature = "grpc")]

@@ -10,7 +10,8 @@ use tieline_store::{Events, Write};
 
 use super::stored::{Entry, Head};
 use super::tasks::{Tasks, with_head};
-use crate::{Error, Result};
+use crate::types::TaskStatus;
+use crate::{Error, Message, Result};
 
 /// The agent waits while this many bytes are unstored.
 const ROOM: usize = 64 << 10;
@@ -27,6 +28,8 @@ pub(super) struct State {
     pub(super) entries: Option<Vec<Entry>>,
     /// The length of the stored log, as last seen.
     pub(super) position: u64,
+    /// Answers from before a restart, for a turn that asks its questions again.
+    pub(super) recalled: std::vec::IntoIter<Message>,
     pushed: u64,
     taken: u64,
     stored: u64,
@@ -54,6 +57,7 @@ impl Outbox {
             events: Events::with_capacity(256),
             entries: Some(Vec::with_capacity(2)),
             position,
+            recalled: Default::default(),
             pushed: 0,
             taken: 0,
             stored: 0,
@@ -101,7 +105,7 @@ impl Outbox {
     pub(super) async fn filled(&self) {
         std::future::poll_fn(|cx| {
             let mut state = self.lock();
-            if state.end.is_some() || !state.events.is_empty() {
+            if state.end.is_some() || state.pushed > state.taken {
                 return Poll::Ready(());
             }
             state.writer = Some(cx.waker().clone());
@@ -119,13 +123,24 @@ impl State {
             self.head.listening &= update.status.state.is_interrupted();
             self.head_changed = true;
         }
-        self.entries
-            .iter_mut()
-            .zip([entry])
-            .for_each(|(all, entry)| all.push(entry));
+        if let Some(entries) = &mut self.entries {
+            entries.push(entry);
+        }
+        self.announce();
+        Ok(())
+    }
+
+    /// Takes in an answer that lies before `position` in the log.
+    pub(super) fn hear(&mut self, status: TaskStatus, position: u64) {
+        (self.head.status, self.head.listening) = (status, false);
+        self.position = self.position.max(position);
+        self.head_changed = true;
+        self.announce();
+    }
+
+    fn announce(&mut self) {
         self.pushed += 1;
         self.writer.take().into_iter().for_each(Waker::wake);
-        Ok(())
     }
 
     pub(super) fn is_open(&self) -> bool {

@@ -47,6 +47,8 @@ impl Engine {
             self.tasks.stop(update.value(encode(&head)?), &head)
         } else if head.status.state.is_interrupted() {
             fail(UNANSWERED)?
+        } else if head.unheard {
+            return self.rerun(record, head, lease).await;
         } else if head.reruns < self.reruns {
             head.reruns += 1;
             return self.rerun(record, head, lease).await;
@@ -64,16 +66,26 @@ impl Engine {
         }
     }
 
-    async fn rerun(self: Arc<Self>, record: Record, head: Head, lease: Lease) -> Result<()> {
+    /// Runs the turn of the task's last message, again or for the first time.
+    async fn rerun(
+        self: Arc<Self>,
+        mut record: Record,
+        mut head: Head,
+        lease: Lease,
+    ) -> Result<()> {
         let slot = self.turns.take()?;
-        let mut last = None;
+        let (mut last, mut position) = (None, 0);
         let keep_input = |entry| {
             if let Entry::Input(input) = entry {
-                last = Some(input);
+                last = Some((input, position));
             }
+            position += 1;
         };
-        self.tasks.replay(&record, false, keep_input).await?;
-        let input = last.ok_or_else(|| internal("a stored task has no message"))?;
+        self.tasks.replay(&record, true, keep_input).await?;
+        let (input, position) = last.ok_or_else(|| internal("a stored task has no message"))?;
+        if std::mem::take(&mut head.unheard) {
+            record.log_len = position;
+        }
         let previous = self.tasks.assemble(&record, Detail::ALL).await?;
         let count = Write::update(record.key.clone()).value(encode(&head)?);
         let written = lease.write(count).await.map_err(stored)?;

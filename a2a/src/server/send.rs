@@ -9,6 +9,7 @@ use tieline_http::RequestInfo;
 use tieline_store::{Error as StoreError, Key, Lease, Write};
 
 use super::engine::{Call, Engine};
+use super::front::Version;
 use super::handle::Shared;
 use super::outbox::Outbox;
 use super::slots::Slot;
@@ -72,7 +73,9 @@ impl Engine {
                     self.wait(&accepted.key, accepted.position, &mut assembly),
                     leaving,
                 );
-                if let Some(reply) = Box::pin(waited).await? {
+                if let Some(reply) = Box::pin(waited).await?
+                    && call.version != Version::Communication
+                {
                     return Ok(reply.into());
                 }
             }
@@ -86,7 +89,10 @@ impl Engine {
         let mut entries = pin!(self.tasks.follow(key, from));
         while !assembly.task.state().is_stopped() {
             match entries.try_next().await?.ok_or_else(tasks::not_found)? {
-                Entry::Status(entry) if entry.direct => return Ok(entry.status.message),
+                Entry::Status(entry) if entry.direct => {
+                    assembly.task.status = entry.status;
+                    return Ok(assembly.task.status.message.clone());
+                }
                 entry => entry.apply(assembly),
             }
         }
@@ -115,7 +121,10 @@ impl Engine {
         let later = stream::once(async move { tasks.follow(&key, position) }).flatten();
         let entries = stream::iter(known).map(Ok).chain(later).boxed();
         // In auth-required the stream stays open, as the work may resume without a message.
-        let is_last = |state: &TaskState| state.is_terminal() || *state == TaskState::InputRequired;
+        let is_last = match call.version {
+            Version::Communication => TaskState::is_stopped,
+            _ => |state: &TaskState| state.is_terminal() || *state == TaskState::InputRequired,
+        };
         Ok(updates(task, entries, is_last))
     }
 
@@ -237,7 +246,7 @@ impl Arrival {
             .acquire(write)
             .await
             .map_err(stored)?;
-        let disposable = webhook.is_none();
+        let disposable = webhook.is_none() && self.call.version != Version::Communication;
         webhook
             .into_iter()
             .for_each(|deliver| drop(tokio::spawn(deliver)));
@@ -292,7 +301,8 @@ impl Arrival {
             let mut assembly = Assembly::new(previous.clone());
             Entry::Input(self.input.clone()).apply(&mut assembly);
             let (task, key) = (assembly.task, key.clone());
-            let head = Head::of(&task);
+            let mut head = Head::of(&task);
+            head.unheard = heard;
             let write = self.write(Write::update(key.clone()).if_version(record.version), &head)?;
             let written = match slot {
                 Some(slot) => store

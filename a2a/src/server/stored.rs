@@ -49,6 +49,9 @@ pub(super) struct Head {
     /// The task is interrupted, yet its turn lives and reads the answer from the log.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) listening: bool,
+    /// An answer was left for a listening turn, which has not yet acted on it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) unheard: bool,
     /// How often the current turn was begun again after its replica died.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) reruns: u32,
@@ -199,6 +202,17 @@ impl Entry {
         }
         let input = input.map(|it| it.task_id(&task.id).context_id(&task.context_id));
         task.history.extend(input);
+    }
+
+    /// As a stream would have shown it, where the `first` entry is the new task.
+    pub(super) fn into_replayed(self, ids: &Ids, first: bool) -> StreamResponse {
+        if !first {
+            return self.into_event(ids);
+        }
+        let task = types::Task::new(&ids.task, TaskStatus::default());
+        let mut assembly = Assembly::new(task.context_id(&ids.context));
+        self.apply(&mut assembly);
+        assembly.task.into()
     }
 
     pub(super) fn into_event(self, ids: &Ids) -> StreamResponse {

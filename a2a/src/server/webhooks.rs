@@ -15,15 +15,14 @@ use tieline_store::{Key, Lease, Query, Record, Write};
 
 use super::engine::{Call, Engine};
 use super::slots::Slot;
-use super::stored::{Entry, Format, Ids, decode, encode};
+use super::stored::{Format, Ids, decode, encode};
 use super::tasks::{self, Detail, stored};
 use super::{race, validate};
 use crate::error::invalid;
 use crate::legacy::To;
 use crate::types::{
-    self, Assembly, Empty, ListTaskPushNotificationConfigsRequest,
-    ListTaskPushNotificationConfigsResponse, StreamResponse, TaskPushNotificationConfig,
-    TaskPushNotificationConfigRequest, Timestamp, new_id,
+    Empty, ListTaskPushNotificationConfigsRequest, ListTaskPushNotificationConfigsResponse,
+    TaskPushNotificationConfig, TaskPushNotificationConfigRequest, Timestamp, new_id,
 };
 use crate::{CancelToken, Reason, Result};
 
@@ -288,18 +287,5 @@ impl Engine {
             let progress = Write::update(lease.key().clone()).value(encode(&webhook)?);
             lease.write(progress).await.map_err(stored)?;
         }
-    }
-}
-
-impl Entry {
-    /// As a stream would have shown it, where the `first` entry is the new task.
-    fn into_replayed(self, ids: &Ids, first: bool) -> StreamResponse {
-        if !first {
-            return self.into_event(ids);
-        }
-        let task = types::Task::new(&ids.task, types::TaskStatus::default());
-        let mut assembly = Assembly::new(task.context_id(&ids.context));
-        self.apply(&mut assembly);
-        assembly.task.into()
     }
 }

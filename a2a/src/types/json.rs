@@ -48,12 +48,15 @@ impl Json for Secret {
 impl Json for i32 {
     fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
         #[derive(Deserialize)]
-        struct Digits<'a>(#[serde(borrow, deserialize_with = "text_or_integer")] Cow<'a, str>);
+        struct Integer(#[serde(deserialize_with = "integer")] i32);
 
-        Option::<Digits<'_>>::deserialize(deserializer)?
-            .map(|Digits(digits)| digits.parse())
-            .transpose()
-            .map_err(|_| Error::custom("expected a 32-bit integer"))
+        fn integer<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i32, D::Error> {
+            scalar(deserializer, |digits| {
+                digits.parse().map_err(|_| "expected a 32-bit integer")
+            })
+        }
+
+        Ok(Option::deserialize(deserializer)?.map(|Integer(integer)| integer))
     }
 }
 
@@ -69,48 +72,56 @@ impl<T: Json> Json for BTreeMap<String, T> {
     }
 }
 
-/// Reads a string, or an integer as its digits.
-pub(crate) fn text_or_integer<'de, D>(deserializer: D) -> Result<Cow<'de, str>, D::Error>
-where
-    D: Deserializer<'de>,
-{
-    struct Either;
+/// Parses a string, or a number's digits. It fails where the value stands, so
+/// that the error can name the field.
+pub(crate) fn scalar<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    parse: impl FnOnce(&str) -> Result<T, &'static str>,
+) -> Result<T, D::Error> {
+    struct Either<F>(F);
 
-    impl<'de> Visitor<'de> for Either {
-        type Value = Cow<'de, str>;
+    impl<'de, T, F: FnOnce(&str) -> Result<T, &'static str>> Visitor<'de> for Either<F> {
+        type Value = T;
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
             f.write_str("a string or an integer")
         }
 
-        fn visit_borrowed_str<E: Error>(self, text: &'de str) -> Result<Self::Value, E> {
-            Ok(text.into())
+        fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
+            self.0(text).map_err(E::custom)
         }
 
-        fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
-            Ok(text.to_owned().into())
-        }
-
-        fn visit_i64<E: Error>(self, number: i64) -> Result<Self::Value, E> {
+        fn visit_i64<E: Error>(self, number: i64) -> Result<T, E> {
             self.visit_str(&number.to_string())
         }
 
-        fn visit_u64<E: Error>(self, number: u64) -> Result<Self::Value, E> {
+        fn visit_u64<E: Error>(self, number: u64) -> Result<T, E> {
             self.visit_str(&number.to_string())
         }
 
-        fn visit_f64<E: Error>(self, number: f64) -> Result<Self::Value, E> {
+        fn visit_f64<E: Error>(self, number: f64) -> Result<T, E> {
             self.visit_str(&number.to_string())
         }
 
         // How numbers arrive when serde_json has `arbitrary_precision` on.
-        fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+        fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
             let map = serde::de::value::MapAccessDeserializer::new(map);
             self.visit_str(&serde_json::Number::deserialize(map)?.to_string())
         }
     }
 
-    deserializer.deserialize_any(Either)
+    deserializer.deserialize_any(Either(parse))
+}
+
+/// A protobuf number, which is always a double, as an integer if it is exactly one.
+#[cfg(any(feature = "grpc", feature = "intents"))]
+pub(crate) fn number(double: f64) -> serde_json::Value {
+    const EXACT: f64 = (1u64 << 53) as f64;
+    if double.fract() == 0.0 && double.abs() <= EXACT {
+        (double as i64).into()
+    } else {
+        double.into()
+    }
 }
 
 /// A member's name, borrowed where the input allows.

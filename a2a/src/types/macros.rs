@@ -231,7 +231,7 @@ macro_rules! enumeration {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                crate::types::json::text_or_integer(deserializer).map(|text| Self::from(&*text))
+                crate::types::json::scalar(deserializer, |text| Ok(Self::from(text)))
             }
         }
 

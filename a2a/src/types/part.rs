@@ -3,13 +3,13 @@ use std::fmt;
 use base64::Engine as _;
 use base64::engine::DecodePaddingMode;
 use base64::engine::general_purpose::{GeneralPurpose, GeneralPurposeConfig, STANDARD};
-use serde::de::{Error, MapAccess, Visitor};
+use serde::de::{MapAccess, Visitor};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use tieline_jsonrpc::wire::Object;
 
-use super::json::{Json, Key, set_once};
+use super::json::{Json, Key, scalar, set_once};
 
 /// One piece of a message or an artifact.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -213,6 +213,16 @@ struct PartVisitor;
 #[derive(Deserialize)]
 struct NonEmpty(#[serde(deserialize_with = "Json::read")] Option<String>);
 
+struct Base64(Vec<u8>);
+
+impl<'de> Deserialize<'de> for Base64 {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar(deserializer, |text| {
+            decode_base64(text).map(Self).map_err(|_| "expected base64")
+        })
+    }
+}
+
 impl<'de> Visitor<'de> for PartVisitor {
     type Value = Part;
 
@@ -231,10 +241,9 @@ impl<'de> Visitor<'de> for PartVisitor {
                 "text" => found = map.next_value::<Option<_>>()?.map(PartContent::Text),
                 "url" => found = map.next_value::<Option<_>>()?.map(PartContent::Url),
                 "raw" => {
-                    let bytes = map.next_value::<Option<Key<'_>>>()?;
-                    let bytes = bytes.map(|Key(text)| decode_base64(&text)).transpose();
-                    let bytes = bytes.map_err(|_| Error::custom("`raw` is not base64"))?;
-                    found = bytes.map(PartContent::Raw);
+                    found = map
+                        .next_value::<Option<Base64>>()?
+                        .map(|it| PartContent::Raw(it.0))
                 }
                 "data" => match map.next_value()? {
                     Value::Null => null_data = true,

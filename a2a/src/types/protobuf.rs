@@ -350,12 +350,10 @@ fn from_struct(object: prost_types::Struct) -> Object {
 }
 
 fn from_value(value: prost_types::Value) -> Value {
-    const EXACT: f64 = (1u64 << 53) as f64;
     match value.kind {
         None | Some(Kind::NullValue(_)) => Value::Null,
         Some(Kind::BoolValue(flag)) => flag.into(),
-        Some(Kind::NumberValue(n)) if n.fract() == 0.0 && n.abs() <= EXACT => (n as i64).into(),
-        Some(Kind::NumberValue(number)) => number.into(),
+        Some(Kind::NumberValue(number)) => super::json::number(number),
         Some(Kind::StringValue(text)) => text.into(),
         Some(Kind::ListValue(list)) => list.values.into_iter().map(from_value).collect(),
         Some(Kind::StructValue(object)) => from_struct(object).into(),

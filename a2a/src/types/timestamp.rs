@@ -3,6 +3,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+const EXPECTED: &str = "expected a time such as 2027-01-03T10:30:00Z";
+
 /// A point in time, written in UTC as RFC 3339 prescribes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(pub(crate) jiff::Timestamp);
@@ -46,7 +48,7 @@ pub struct InvalidTimestamp;
 
 impl fmt::Display for InvalidTimestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("expected a time such as 2027-01-03T10:30:00Z")
+        f.write_str(EXPECTED)
     }
 }
 
@@ -68,8 +70,7 @@ impl Serialize for Timestamp {
 
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = tieline_jsonrpc::wire::text(deserializer)?;
-        text.parse().map_err(serde::de::Error::custom)
+        super::json::scalar(deserializer, |text| text.parse().map_err(|_| EXPECTED))
     }
 }
 

@@ -1,4 +1,15 @@
-//! Tests of the public API, through real sockets on loopback.
+//! Tests of the public API. Their servers listen on loopback.
 
+mod access;
+mod cards;
+mod communication;
+mod engine;
+mod following;
+mod intents;
 mod operations;
+mod push;
+mod replicas;
+mod spec;
 mod support;
+mod types;
+mod wire;
