@@ -13,11 +13,28 @@
 use std::time::Duration;
 
 use serde_json::json;
+use tieline_a2a::intents::Intents;
 use tieline_a2a::types::Artifact;
 use tieline_a2a::{Message, Outcome, Part, Result, Task};
 use tokio::time::sleep;
 
-pub(crate) async fn run(message: Message, task: Task) -> Result<Outcome> {
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Add {
+    a: i32,
+    b: i32,
+}
+
+pub(crate) fn new() -> Intents {
+    let add = async |Add { a, b }, _: Task| Ok(i64::from(a) + i64::from(b));
+    let add_all = async |all: Vec<f64>, _: Task| Ok(all.iter().sum::<f64>());
+    Intents::new()
+        .intent("add", "1.0.0", "Adds two numbers", add)
+        .intent("add", "1.2.0", "Adds two numbers", add)
+        .intent("add", "2.0.0", "Adds numbers", add_all)
+        .otherwise(run)
+}
+
+async fn run(message: Message, task: Task) -> Result<Outcome> {
     let is = |prefix| message.message_id.starts_with(prefix);
     let file = |part: Part| part.filename("output.txt").media_type("text/plain");
     let result: Part = match () {

@@ -79,12 +79,17 @@ async fn server(arguments: &Arguments) -> Result<Server> {
     if let Some(uri) = &arguments.require_extension {
         card = card.extension(AgentExtension::new(uri).required(true));
     }
+    if arguments.sign.is_some() {
+        // SDKs disagree on whether a signature covers an empty value.
+        card = card.skill(AgentSkill::new("blank", "Blank", ""));
+    }
     let store = Store::builder().lease_term(Duration::from_millis(arguments.lease_ms));
     let store = store
         .open(&arguments.store)
         .await
         .map_err(Error::internal)?;
-    let mut server = Server::new(card.clone(), agent::run)
+    let mut server = Server::new(card.clone(), agent::new())
+        .communication()
         .store(store)
         .reruns(arguments.reruns);
     if let Some(url) = &arguments.public_url {
