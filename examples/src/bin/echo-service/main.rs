@@ -42,6 +42,8 @@ enum Command {
 enum McpTransport {
     /// On standard input and output.
     Stdio,
+    /// On HTTP, at `/mcp`.
+    Http { address: SocketAddr },
 }
 
 #[derive(Deserialize, Serialize, schemars::JsonSchema)]
@@ -52,6 +54,7 @@ struct Echo {
 async fn run(command: Command) -> Result<()> {
     match command {
         Command::Mcp(McpTransport::Stdio) => mcp::server().serve_stdio().await,
+        Command::Mcp(McpTransport::Http { address }) => mcp::server().serve_http(address).await,
         Command::McpClient {
             calls,
             window,
