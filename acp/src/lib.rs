@@ -22,17 +22,28 @@
 //! | drive one | [`Client`], then [`client::Session`] and [`client::Turn`] |
 //! | show a conversation | [`Transcript`] |
 //! | give an agent files and terminals | [`workspace`] |
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `tokio` (default) | tokio as the executor |
+//! | `host` | the MCP servers that a client names, as one connected host |
+//! | `sqlite`, `postgres` | those back ends for the [`Store`] |
+//! | `unstable` | `host`, forks, MCP over ACP and WebSocket |
 
 pub mod agent;
 pub mod client;
 mod edge;
 pub mod transcript;
+#[cfg(feature = "unstable")]
+mod tunnel;
 pub mod types;
 pub mod workspace;
 
 pub use agent::{Agent, Server, Session, Turn};
 pub use async_trait::async_trait;
 pub use client::Client;
+#[cfg(feature = "host")]
+pub use tieline_http as http;
 pub use tieline_jsonrpc::{
     CancelToken, Direction, Error, ErrorKind, Limits, Method, Notification, Result, Router,
     Runtime, Transport,
@@ -40,6 +51,10 @@ pub use tieline_jsonrpc::{
 pub use tieline_store::Store;
 pub use transcript::Transcript;
 pub use types::{Content, Event, Prompt, StopReason, ToolCall, Update, Version};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/acp.md")]
+struct Manual;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

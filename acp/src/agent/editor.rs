@@ -30,6 +30,8 @@ pub(super) struct Connection {
     pub(super) owner: String,
     /// Those that are opening, open or closing.
     pub(super) sessions: Mutex<HashMap<String, Session>>,
+    #[cfg(feature = "unstable")]
+    pub(super) tunnel: crate::tunnel::InFlight,
 }
 
 impl Editor {
@@ -91,6 +93,11 @@ impl Editor {
 
     pub(super) fn server(&self) -> &Config {
         &self.connection.server
+    }
+
+    #[cfg(feature = "unstable")]
+    pub(crate) fn tunnel(&self) -> &crate::tunnel::InFlight {
+        &self.connection.tunnel
     }
 
     pub(super) fn is_v2(&self) -> bool {

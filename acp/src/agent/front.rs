@@ -78,6 +78,8 @@ impl Front {
             hello,
             owner: self.owner.clone(),
             sessions: Mutex::default(),
+            #[cfg(feature = "unstable")]
+            tunnel: Default::default(),
         }));
         Ok(Reply::ready(Ok(Wire(answer, version))))
     }
@@ -100,6 +102,8 @@ impl Front {
             method::CANCEL if is_notification => prompting::cancel(&editor, request),
             // The request that it names has been answered.
             method::CANCEL_REQUEST if is_notification => Ok(Reply::done()),
+            #[cfg(feature = "unstable")]
+            crate::tunnel::METHOD if is_notification => editor.tunnel().notify(request),
             name if is_notification || server.methods.handles(name) => self.extend(editor, request),
             method::PROMPT => prompting::prompt(&editor, request),
             method::NEW => opening::open(editor, request, Origin::New),

@@ -5,11 +5,15 @@ mod confine;
 mod editor;
 mod front;
 mod history;
+#[cfg(feature = "host")]
+mod host;
 mod line;
 mod login;
 mod opening;
 mod outlet;
 mod prompting;
+#[cfg(feature = "unstable")]
+mod remote;
 mod server;
 mod session;
 mod settings;

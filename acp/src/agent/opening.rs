@@ -19,7 +19,6 @@ use crate::types::{
     Activity, AvailableCommands, Empty, Event, McpServer, ReplayFrom, SessionInfoUpdate,
     SessionRef, Setup, SystemPromptMode, ToolStatus, Update,
 };
-use crate::workspace::unblock;
 
 pub(super) fn open(editor: Editor, mut request: Request, origin: Origin) -> Result<Reply> {
     let Wire::<Setup>(mut setup, _) = request.take_params()?;
@@ -212,9 +211,8 @@ impl Session {
     /// Takes the session's record, and lets the agent set it up.
     async fn prepare(&self) -> Result<()> {
         let server = self.editor().server();
-        if let Some(confinement) = server.confinement.clone() {
-            let setup = self.setup().clone();
-            unblock(move || confinement.check(&setup)).await?;
+        if let Some(confinement) = &server.confinement {
+            confinement.check(self.setup()).await?;
         }
         match self.origin() {
             Origin::New => {}
@@ -349,7 +347,10 @@ impl Session {
         };
         let closed = caught(closing).await;
         self.live().is_shut = true;
-        closed.and(self.store(|write| write.finished(true).release()).await)
+        let stored = self.store(|write| write.finished(true).release()).await;
+        #[cfg(feature = "host")]
+        self.close_host().await;
+        closed.and(stored)
     }
 
     fn forget(&self) {

@@ -46,6 +46,8 @@ pub(super) struct Config {
     pub(super) methods: Router,
     /// The open sessions of all connections.
     pub(super) open: Arc<Mutex<HashMap<Key, Session>>>,
+    #[cfg(feature = "unstable")]
+    pub(super) http: tieline_http::ServerOptions,
     info: Implementation,
     declared: Object,
     middleware: Vec<Middleware>,
@@ -71,6 +73,8 @@ impl Server {
             confinement: None,
             methods: Router::new(),
             open: Arc::default(),
+            #[cfg(feature = "unstable")]
+            http: tieline_http::ServerOptions::new(),
             info: Implementation::new(name, version),
             declared: Object::new(),
             middleware: Vec::new(),
@@ -113,7 +117,7 @@ impl Server {
         self.change(|config| config.system_prompt = Some(modes))
     }
 
-    /// Declares the kinds of MCP server that the agent connects to.
+    /// Declares the kinds of MCP server that the agent connects to by means of its own.
     pub fn mcp_transports(self, kinds: McpCapabilities) -> Self {
         self.change(|config| config.mcp = kinds)
     }
@@ -223,7 +227,7 @@ impl Server {
         served
     }
 
-    fn change(mut self, change: impl FnOnce(&mut Config)) -> Self {
+    pub(super) fn change(mut self, change: impl FnOnce(&mut Config)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
     }

@@ -61,6 +61,8 @@ pub(super) struct Shared {
     pub(super) is_prepared: AtomicBool,
     pub(super) closing: CancelToken,
     pub(super) closed: CancelToken,
+    #[cfg(feature = "host")]
+    pub(super) host: Mutex<Option<super::host::Starting>>,
     attached: Mutex<Extensions>,
 }
 
@@ -122,6 +124,8 @@ impl Session {
             is_prepared: AtomicBool::new(false),
             closing: CancelToken::new(),
             closed: CancelToken::new(),
+            #[cfg(feature = "host")]
+            host: Mutex::default(),
             attached: Mutex::default(),
         });
         Self {
@@ -194,7 +198,7 @@ impl Session {
         lock(&self.shared.live)
     }
 
-    pub(super) fn unscoped(&self) -> Self {
+    pub(crate) fn unscoped(&self) -> Self {
         Self {
             shared: self.shared.clone(),
             scope: None,

@@ -213,13 +213,9 @@ fn idle(outcome: &Result<StopReason>) -> State {
     let state = State::new(Activity::Idle);
     match outcome {
         Ok(reason) => state.stop_reason(reason.clone()),
-        Err(error) => {
-            let error = error.clone().into_reply();
-            let mut failure =
-                Failure::new(i32::try_from(error.code).unwrap_or(-32603), error.message);
-            failure.data = error.data;
-            state.stop_reason(StopReason::ERROR).error(failure)
-        }
+        Err(error) => state
+            .stop_reason(StopReason::ERROR)
+            .error(Failure::of(error.clone())),
     }
 }
 

@@ -53,6 +53,10 @@ pub(super) struct Config {
     pub(super) terminals: Option<Arc<dyn Terminals>>,
     pub(super) methods: Router,
     pub(super) middleware: Vec<Middleware>,
+    #[cfg(feature = "unstable")]
+    pub(super) http: tieline_http::ClientOptions,
+    #[cfg(feature = "unstable")]
+    pub(super) providers: std::collections::HashMap<String, crate::tunnel::Provider>,
     info: Implementation,
     logs_in_by_terminal: bool,
     declared: Object,
@@ -75,6 +79,10 @@ impl Builder {
             terminals: None,
             methods: Router::new(),
             middleware: Vec::new(),
+            #[cfg(feature = "unstable")]
+            http: tieline_http::ClientOptions::new(),
+            #[cfg(feature = "unstable")]
+            providers: Default::default(),
             info: Implementation::new("tieline", env!("CARGO_PKG_VERSION")),
             logs_in_by_terminal: false,
             declared: Object::new(),

@@ -313,6 +313,8 @@ impl Desk {
                 })
             }
             _ if request.is_notification() => Ok(config.methods.call(request)),
+            #[cfg(feature = "unstable")]
+            (crate::tunnel::METHOD, ..) => crate::tunnel::provide(&config.providers, request),
             (method::PERMISSION, ..) => self.permission(request),
             (method::ELICIT, ..) if elicits => self.elicit(request),
             (method::READ_FILE, Some(files), _) => self.read_file(files.clone(), request),

@@ -63,14 +63,13 @@ impl Link {
     }
 
     pub(super) async fn redial(config: &Arc<Config>, dial: &Dial) -> Result<Self> {
-        use ErrorKind::{Closed, Overloaded, Timeout, Transport};
         let runtime = config.endpoint.get_runtime()?;
         let (start, mut pause) = (runtime.now(), Duration::from_millis(50));
         loop {
             match Self::open(config, || dial(())).await {
                 Err(error)
-                    if matches!(error.kind(), Closed | Overloaded | Timeout | Transport)
-                        && runtime.now() - start + pause < config.reconnect_for => {}
+                    if may_pass(&error) && runtime.now() - start + pause < config.reconnect_for => {
+                }
                 opened => return opened,
             }
             runtime.sleep(pause).await;
@@ -195,6 +194,16 @@ impl Link {
             McpServer::Unknown(_) => Ok(()),
         })
     }
+}
+
+/// Whether connecting again may go better.
+fn may_pass(error: &Error) -> bool {
+    use ErrorKind::{Closed, Overloaded, Timeout, Transport};
+    #[cfg(feature = "unstable")]
+    if let Some(cause) = error.cause::<tieline_http::HttpError>() {
+        return cause.is_transient();
+    }
+    matches!(error.kind(), Closed | Overloaded | Timeout | Transport)
 }
 
 async fn shake_hands(peer: &Peer, config: &Config, mut asked: Version) -> Result<InitializeResult> {

@@ -3,6 +3,8 @@
 mod builder;
 mod desk;
 mod link;
+#[cfg(feature = "unstable")]
+mod remote;
 mod route;
 mod session;
 mod turn;

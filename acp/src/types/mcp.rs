@@ -52,6 +52,13 @@ impl McpServer {
         Self::Http(RemoteServer::new(name, url, []))
     }
 
+    /// One that the client [serves itself](crate::client::Builder::mcp_server), by this name.
+    #[cfg(feature = "unstable")]
+    pub fn in_client(name: impl Into<String>) -> Self {
+        let name = name.into();
+        Self::Acp(ClientServer::new(&name, &name))
+    }
+
     /// What the client calls it.
     pub fn name(&self) -> &str {
         match self {

@@ -114,3 +114,16 @@ record! {
         data: serde_json::Value,
     }
 }
+
+impl Failure {
+    /// What the peer may know of `error`.
+    pub(crate) fn of(error: tieline_jsonrpc::Error) -> Self {
+        let error = error.into_reply();
+        let code =
+            i32::try_from(error.code).unwrap_or(tieline_jsonrpc::code::INTERNAL_ERROR as i32);
+        Self {
+            data: error.data,
+            ..Self::new(code, error.message)
+        }
+    }
+}

@@ -1,4 +1,12 @@
-//! Tests of the public API.
+//! Tests of the public API. The behaviour suite, which needs a program to start, is in
+//! `interop/acp`.
 
+mod agent;
+mod cases;
+mod client;
+mod history;
+mod raw;
+mod remote;
 mod spec;
 mod types;
+mod workspace;

@@ -1,0 +1,128 @@
+//! Sessions in a store.
+
+use tieline_acp::transcript::Entry;
+use tieline_acp::types::ToolStatus;
+use tieline_acp::{
+    Client, Prompt, StopReason, Store, ToolCall, Transcript, Transport, Turn, Version,
+};
+use tieline_store::{Key, Memory, Write};
+
+use crate::raw::{CWD, parrot, server, soon};
+
+#[tokio::test]
+async fn format_1_is_read() {
+    let summary = serde_json::json!({"format": 1, "cwd": CWD, "title": "Old", "saved": 7});
+    let log = [
+        r#"{"key":"k","event":{"update":{"sessionUpdate":"user_message","messageId":"m","content":[{"type":"text","text":"hi"}]}}}"#,
+        r#"{"event":{"update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"hello"},"messageId":"a"}}}"#,
+        r#"{"event":{"update":{"sessionUpdate":"tool_call","toolCallId":"t","title":"Cut short"}}}"#,
+    ];
+    let store = Store::memory();
+    let write = |id, value: String| {
+        Write::create(Key::new("acp.session", "", id))
+            .rank(1)
+            .value(value)
+    };
+    let old = write("old", summary.to_string()).events(log.into_iter().collect());
+    store.write(old).await.unwrap();
+    store
+        .write(write("newer", r#"{"format":2}"#.into()))
+        .await
+        .unwrap();
+
+    let transport = parrot().store(store).in_process().unwrap();
+    let client = Client::builder()
+        .max_version(Version::V2)
+        .over(transport)
+        .await
+        .unwrap();
+    let mut transcript = Transcript::new();
+    let mut session = client
+        .load_session("old", CWD)
+        .record(&mut transcript)
+        .await
+        .unwrap();
+    assert_eq!(
+        (
+            &*transcript.answer(),
+            &**transcript.info.title.value().unwrap()
+        ),
+        ("hello", "Old")
+    );
+    assert_eq!(
+        transcript.tool_call("t").unwrap().status,
+        ToolStatus::Cancelled
+    );
+    let retry = session.prompt(Prompt::from("hi").idempotency_key("k"));
+    assert_eq!(retry.text().await.unwrap(), "");
+
+    assert_eq!(
+        client.load_session("newer", CWD).await.unwrap_err().code(),
+        -32603
+    );
+    assert_eq!(client.sessions().await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_long_history_comes_back_whole_on_the_other_version() {
+    let agent = server(async |_: Prompt, turn: Turn| {
+        for round in 0..3 {
+            for number in 0..10_000 {
+                turn.say(format!("{number:0100}")).await?;
+            }
+            turn.send(ToolCall::new(round.to_string(), "Call").status(ToolStatus::Completed))
+                .await?;
+        }
+        Ok(StopReason::EndTurn)
+    });
+    let agent = agent.store(Store::memory());
+    let client = Client::over(agent.in_process().unwrap()).await.unwrap();
+    let (mut session, mut live) = (client.new_session(CWD).await.unwrap(), Transcript::new());
+    live.push_prompt("go");
+    session.prompt("go").record(&mut live).await.unwrap();
+
+    let client = Client::builder()
+        .max_version(Version::V2)
+        .over(agent.in_process().unwrap());
+    let mut replayed = Transcript::new();
+    let replay = client.await.unwrap().load_session(session.id(), CWD);
+    soon(replay.record(&mut replayed)).await.unwrap();
+    let texts = |transcript: &Transcript| -> Vec<String> {
+        let texts = transcript.entries().iter().map(|entry| match entry {
+            Entry::User(message) | Entry::Agent(message) => message.text(),
+            other => format!("{other:?}"),
+        });
+        texts.collect()
+    };
+    assert!(texts(&live) == texts(&replayed) && texts(&live).len() == 7);
+}
+
+#[tokio::test]
+async fn a_list_has_pages_and_shows_only_its_owners_sessions() {
+    let agent = parrot().store(Store::memory());
+    let connect = async |owner: &'static str| {
+        let (ours, theirs) = Transport::pair();
+        tokio::spawn(agent.clone().serve_as(theirs, owner));
+        Client::over(ours).await.unwrap()
+    };
+    let (ada, bob) = (connect("ada").await, connect("bob").await);
+    for _ in 0..120 {
+        ada.new_session(CWD).await.unwrap().close().await.unwrap();
+    }
+    let id = &ada.sessions().await.unwrap()[119].session_id;
+    assert_eq!(bob.sessions().await.unwrap(), []);
+    assert_eq!(bob.load_session(id, CWD).await.unwrap_err().code(), -32002);
+    assert_eq!(bob.fork_session(id, CWD).await.unwrap_err().code(), -32002);
+    assert_eq!(bob.set_title(id, "Mine").await.unwrap_err().code(), -32002);
+    bob.delete_session(id).await.unwrap();
+    assert_eq!(ada.sessions().await.unwrap().len(), 120);
+}
+
+#[tokio::test]
+async fn a_turn_that_cannot_be_stored_does_not_end_well() {
+    let agent = parrot().store(Store::new(Memory::new().max_bytes(64 << 10)));
+    let client = Client::over(agent.in_process().unwrap()).await.unwrap();
+    let mut session = client.new_session(CWD).await.unwrap();
+    let error = soon(session.prompt("x".repeat(100_000))).await.unwrap_err();
+    assert!(error.is_retryable(), "{error}");
+}
