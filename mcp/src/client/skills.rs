@@ -1,14 +1,11 @@
 //! The Skills extension: listing skills, and reading their files as they were listed.
 
-use std::fmt::Write;
-
-use serde_json::Value;
-use sha2::{Digest, Sha256};
 use tieline_jsonrpc::{Error, Result, excerpt};
 
 use super::{Call, Client};
 use crate::types::{
-    GetSkillResult, Resource, SKILLS_EXTENSION, Skill, SkillFiles, UriParams, method,
+    Frontmatter, GetSkillResult, Resource, SKILLS_EXTENSION, Skill, SkillFile, SkillFiles,
+    UriParams, method,
 };
 
 impl Client {
@@ -48,7 +45,7 @@ impl Client {
     pub async fn load_skill(&self, skill: &Skill) -> Result<String> {
         let text = String::from_utf8(self.read_skill_file(skill, &skill.uri).await?);
         let text = text.map_err(|_| unfit(&skill.uri, "is not UTF-8"))?;
-        match frontmatter(&text) == Some(serde_json::to_value(&skill.frontmatter)?) {
+        match Frontmatter::parse(&text).is_ok_and(|header| header == skill.frontmatter) {
             true => Ok(text),
             false => Err(unfit(&skill.uri, "has another header than was listed")),
         }
@@ -76,7 +73,7 @@ impl Client {
             Some(file) if file.size != bytes.len() as u64 => {
                 Err(unfit(uri, "has another size than was listed"))
             }
-            Some(file) if file.digest != digest(&bytes) => {
+            Some(file) if file.digest != SkillFile::of(uri, &bytes).digest => {
                 Err(unfit(uri, "has another digest than was listed"))
             }
             _ => Ok(bytes.into_owned()),
@@ -88,25 +85,6 @@ impl Client {
             it.extension(SKILLS_EXTENSION).is_some()
         })
     }
-}
-
-fn frontmatter(text: &str) -> Option<Value> {
-    let mut lines = text.trim_start_matches('\u{feff}').lines();
-    lines.next().filter(|first| first.trim_end() == "---")?;
-    let header: String = lines
-        .take_while(|line| line.trim_end() != "---")
-        .flat_map(|line| [line, "\n"])
-        .collect();
-    serde_yaml_ng::from_str(&header).ok()
-}
-
-fn digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)
-        .iter()
-        .fold("sha256:".to_owned(), |mut text, byte| {
-            let _ = write!(text, "{byte:02x}");
-            text
-        })
 }
 
 fn unfit(uri: &str, fault: &str) -> Error {

@@ -158,6 +158,13 @@ impl Host {
         slot.client.clone().ok_or_else(|| unavailable(slot))
     }
 
+    /// The name and client of each server that is up, in the order given.
+    pub fn clients(&self) -> Vec<(String, Client)> {
+        let slots = self.0.slots.borrow();
+        let up = |slot: &Slot| Some((slot.name.clone(), slot.client.clone()?));
+        slots.iter().filter_map(up).collect()
+    }
+
     /// Each server's name and state, in the order given.
     pub fn servers(&self) -> Vec<(String, ServerState)> {
         let slots = self.0.slots.borrow();

@@ -1,0 +1,8 @@
+//! Tests of the public API.
+
+mod a2a_behind;
+mod acp_behind;
+mod agents;
+mod listener;
+mod processes;
+mod proxy;
