@@ -40,8 +40,9 @@ def tool(name, **arguments):
 
 class Server:
     def __init__(self, *command):
-        pipe = subprocess.PIPE
-        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        # The symbols that a backtrace loads would hide a small leak.
+        pipe, env = subprocess.PIPE, os.environ | {"RUST_BACKTRACE": "0"}
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=env)
 
     def send(self, message):
         self.process.stdin.write(json.dumps(message).encode() + b"\n")
