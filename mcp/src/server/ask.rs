@@ -85,7 +85,7 @@ impl Rounds {
     /// Never ask for secrets this way.
     pub async fn form<T>(&self, key: &str, message: impl Into<String>) -> Result<Answer<T>>
     where
-        T: DeserializeOwned + JsonSchema,
+        T: DeserializeOwned + JsonSchema + 'static,
     {
         let input = Input::of::<T>().map_err(Error::internal)?;
         let form = schema::form(&input).map_err(Error::internal)?;

@@ -16,7 +16,8 @@ use crate::types::{
     Adapt, CacheScope, CallToolParams, CallToolResult, CompleteParams, CompleteResult,
     GetPromptParams, GetPromptResult, Implementation, ListParams, ListPromptsResult,
     ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, Object, Outcome, Page,
-    ReadResourceParams, ReadResourceResult, Reference, Revision, ServerCapabilities, ServerResult,
+    ReadResourceParams, ReadResourceResult, Reference, ResultMeta, Revision, ServerCapabilities,
+    ServerResult,
 };
 
 /// Begins the cursors that belong to the handler.
@@ -30,6 +31,8 @@ pub(super) struct Core {
     pub(super) info: Arc<Implementation>,
     /// The part of `info` that goes with every result.
     signature: Arc<Implementation>,
+    /// The same as the `_meta` of a result, encoded.
+    pub(super) encoded_signature: String,
     pub(super) instructions: Option<String>,
     /// Newest first.
     pub(super) revisions: Vec<Revision>,
@@ -55,6 +58,7 @@ impl Core {
     pub(super) fn new(info: Implementation) -> Self {
         let info = Arc::new(info);
         Self {
+            encoded_signature: encode_signature(&info),
             signature: info.clone(),
             info,
             instructions: None,
@@ -80,6 +84,7 @@ impl Core {
 
     pub(super) fn set_info(&mut self, info: Implementation) {
         self.signature = Arc::new(Implementation::new(&*info.name, &*info.version));
+        self.encoded_signature = encode_signature(&self.signature);
         self.info = Arc::new(info);
     }
 
@@ -317,4 +322,8 @@ impl Core {
             None => self.behind().other(method, params, context).await,
         }
     }
+}
+
+fn encode_signature(signature: &Arc<Implementation>) -> String {
+    serde_json::json!(ResultMeta::new().server_info(signature.clone())).to_string()
 }

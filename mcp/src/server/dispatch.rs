@@ -11,15 +11,14 @@ use tieline_jsonrpc::{Decoded, Error, Payload, Reply, Request, Result, Service};
 use super::catalog::{Listed, Shelf, Shelves};
 use super::context::Inner;
 use super::core::Core;
-use super::function::Start;
+
 use super::head::Head;
-use super::rounds::{Turn, converse};
+use super::rounds::converse;
 use super::session::{self, Session, Terms};
-use super::{Context, ToolError, errors, listen};
+use super::{Context, errors, listen, plain};
 use crate::types::{
-    Adapt, CallToolResult, DiscoverResult, EmptyResult, InitializeParams, InitializeResult,
-    LogLevel, Outcome, RequestMeta, Revision, ServerCapabilities, ServerResult, SetLevelParams,
-    UriParams,
+    Adapt, DiscoverResult, EmptyResult, InitializeParams, InitializeResult, LogLevel, Outcome,
+    RequestMeta, Revision, ServerCapabilities, ServerResult, SetLevelParams, UriParams,
 };
 
 /// How messages reach a dispatcher.
@@ -75,14 +74,12 @@ impl Dispatcher {
                 settled.map_or_else(|| self.without_terms(&inner.method, is_notification), Ok)?
             }
         };
-        inner.meta.clone_from(&head.meta);
+        inner.meta = head.meta;
         let context = Context(Arc::new(inner));
-        match &*context.0.method {
-            "notifications/initialized" | "notifications/cancelled" if is_notification => {
-                Ok(Reply::done())
-            }
-            _ if is_notification => Ok(Reply::future(other(context))),
-            _ => self.route(head, context),
+        match head.start {
+            _ if is_notification => Ok(notified(context)),
+            Some(start) if !head.is_continued => Ok(plain::call(start, context)),
+            _ => self.route(head.is_continued, context),
         }
     }
 
@@ -137,12 +134,11 @@ impl Dispatcher {
         }
     }
 
-    fn route(&self, head: Head, context: Context) -> Result<Reply> {
+    #[inline(never)]
+    fn route(&self, is_continued: bool, context: Context) -> Result<Reply> {
         let is_modern = context.revision().is_modern();
-        let is_first_page = !head.is_continued && self.core.handler.is_none();
-        if let Some(start) = head.start.filter(|_| !head.is_continued) {
-            return Ok(Reply::future(call_plain_tool(start, context)));
-        }
+        let is_first_page = !is_continued && self.core.handler.is_none();
+
         let request = context.clone();
         let method = &*request.0.method;
         if !self.offers(method) {
@@ -266,22 +262,15 @@ impl Service for Dispatcher {
     }
 }
 
-async fn call_plain_tool(start: Start<CallToolResult>, context: Context) -> Result<Payload> {
-    let turn = match start(&context) {
-        Ok(work) => context.turn(work).await,
-        Err(error) => Turn::Over(Err(error)),
-    };
-    let outcome = match turn {
-        Turn::Over(result) => result.or_else(ToolError::recover).map(Outcome::Complete),
-        Turn::Stopped(stop) => {
-            let attempt = |params| context.core().call_tool(params, context.clone());
-            Box::pin(converse(&context, Some(stop), attempt)).await
-        }
-    };
-    conclude(outcome, &context)
+#[inline(never)]
+fn notified(context: Context) -> Reply {
+    match &*context.0.method {
+        "notifications/initialized" | "notifications/cancelled" => Reply::done(),
+        _ => Reply::future(other(context)),
+    }
 }
 
-fn conclude<R>(outcome: Result<Outcome<R>>, context: &Context) -> Result<Payload>
+pub(super) fn conclude<R>(outcome: Result<Outcome<R>>, context: &Context) -> Result<Payload>
 where
     R: Adapt + ServerResult + Serialize + Send + Sync + 'static,
 {

@@ -1,5 +1,7 @@
 //! Plain async functions as tools, prompts and resources.
 
+use std::sync::Arc;
+
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -92,7 +94,7 @@ type Decode<R> = dyn Fn(&mut Reader<'_>) -> Result<Start<R>, DecodeError> + Send
 /// A function that gives an `R`, with its other types erased.
 pub(super) struct Callable<R> {
     /// An error here is reported when the function is mounted.
-    pub(super) input: Result<Input, String>,
+    pub(super) input: Result<Arc<Input>, String>,
     pub(super) decode: Box<Decode<R>>,
 }
 
@@ -116,7 +118,7 @@ impl<R: 'static> Callable<R> {
     }
 
     pub(super) fn input(&self) -> Result<&Input, String> {
-        self.input.as_ref().map_err(String::clone)
+        self.input.as_deref().map_err(String::clone)
     }
 
     /// Checks and decodes arguments. The error names the field at fault.

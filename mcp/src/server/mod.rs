@@ -18,6 +18,7 @@ mod head;
 mod http;
 mod listen;
 mod output;
+mod plain;
 #[cfg(feature = "store")]
 mod replicas;
 mod rounds;
@@ -60,3 +61,13 @@ fn millis(duration: Duration) -> u64 {
     const SAFE: u128 = (1 << 53) - 1;
     duration.as_millis().min(SAFE) as u64
 }
+
+#[cfg(all(
+    doctest,
+    feature = "http-server",
+    feature = "skills",
+    feature = "client"
+))]
+#[doc = include_str!("../../../docs/mcp-server.md")]
+#[doc = include_str!("../../../docs/from-rmcp.md")]
+struct Manual;

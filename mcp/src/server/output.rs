@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -33,7 +34,7 @@ pub trait IntoOutput<R, Kind> {
     fn into_output(self) -> Result<R>;
 
     /// The schema of the structured result, if there is one.
-    fn schema() -> Option<Object> {
+    fn schema() -> Option<Arc<Object>> {
         None
     }
 }
@@ -48,7 +49,7 @@ where
             .into_output()
     }
 
-    fn schema() -> Option<Object> {
+    fn schema() -> Option<Arc<Object>> {
         T::schema()
     }
 }
@@ -67,7 +68,7 @@ impl<T: Serialize + JsonSchema + 'static> IntoOutput<CallToolResult, RawJson> fo
         })
     }
 
-    fn schema() -> Option<Object> {
+    fn schema() -> Option<Arc<Object>> {
         schema::output::<T>()
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::pin::pin;
-use std::task::{Poll, Waker};
+use std::task::{self, Poll, Waker};
 
 use futures_util::future::{poll_fn, try_join_all};
 use serde::de::DeserializeOwned;
@@ -94,15 +94,19 @@ impl Context {
             if let Poll::Ready(output) = work.as_mut().poll(cx) {
                 return Poll::Ready(Turn::Over(output));
             }
-            let mut state = lock(&self.0.rounds);
-            let may_stop = state.running_steps == 0;
-            if let Some(stop) = state.stop.take_if(|_| may_stop) {
-                return Poll::Ready(Turn::Stopped(stop));
-            }
-            state.driver = Some(cx.waker().clone());
-            Poll::Pending
+            self.poll_stop(cx).map(Turn::Stopped)
         })
         .await
+    }
+
+    pub(super) fn poll_stop(&self, cx: &mut task::Context<'_>) -> Poll<Stop> {
+        let mut state = lock(&self.0.rounds);
+        let may_stop = state.running_steps == 0;
+        if let Some(stop) = state.stop.take_if(|_| may_stop) {
+            return Poll::Ready(stop);
+        }
+        state.driver = Some(cx.waker().clone());
+        Poll::Pending
     }
 }
 

@@ -1,5 +1,7 @@
 //! Tools.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 use tieline_jsonrpc::{Error, Result};
 
@@ -7,7 +9,7 @@ use super::shelf::Listed;
 use crate::server::function::Callable;
 use crate::server::schema::Input;
 use crate::server::{Context, Function, IntoOutput, ToolError};
-use crate::types::headers::MirroredParam;
+
 use crate::types::{
     CallToolParams, CallToolResult, ListToolsResult, Object, RawJson, Revision, Tool, ToolUi,
 };
@@ -25,7 +27,8 @@ const LONGEST_NAME: usize = 128;
 pub struct ToolDef {
     pub(in crate::server) tool: Tool,
     pub(in crate::server) function: Callable<CallToolResult>,
-    pub(in crate::server) mirrored: Vec<MirroredParam>,
+    /// The generated output schema. It and the input schema join `tool` only when that is listed.
+    output: Option<Arc<Object>>,
     #[cfg(feature = "http-server")]
     scopes: Vec<String>,
     #[cfg(feature = "store")]
@@ -43,12 +46,10 @@ impl ToolDef {
         F: Function<Shape>,
         F::Output: IntoOutput<CallToolResult, Kind>,
     {
-        let mut tool = Tool::new(name, Object::new()).description(description);
-        tool.output_schema = F::Output::schema();
         Self {
-            tool,
+            tool: Tool::new(name, Object::new()).description(description),
             function: Callable::new(function),
-            mirrored: Vec::new(),
+            output: F::Output::schema(),
             #[cfg(feature = "http-server")]
             scopes: Vec::new(),
             #[cfg(feature = "store")]
@@ -75,7 +76,7 @@ impl ToolDef {
 
     /// Replaces the generated input schema. This one is advertised as it is and enforced whole.
     pub fn input_schema(mut self, schema: Value) -> Self {
-        self.function.input = Input::written(schema);
+        self.function.input = Input::written(schema).map(Arc::new);
         self
     }
 
@@ -108,9 +109,7 @@ impl ToolDef {
         if !(1..=LONGEST_NAME).contains(&name.len()) || !name.bytes().all(is_allowed) {
             return Err(format!("a name is 1 to {LONGEST_NAME} of `A-Za-z0-9_.-`"));
         }
-        self.tool.input_schema = self.function.input()?.schema.clone();
-        self.mirrored = MirroredParam::find_all(&self.tool.input_schema)?;
-        Ok(())
+        self.function.input().map(drop)
     }
 
     /// Whether a call needs nothing but its decoded arguments.
@@ -123,7 +122,7 @@ impl ToolDef {
         if !self.scopes.is_empty() {
             return false;
         }
-        self.mirrored.is_empty() && self.function.input.as_ref().is_ok_and(Input::is_plain)
+        self.function.input.as_deref().is_ok_and(Input::is_plain)
     }
 
     pub(in crate::server) async fn call(
@@ -135,7 +134,10 @@ impl ToolDef {
         #[cfg(feature = "http-server")]
         if context.0.task.is_none() {
             context.require_scopes(&self.scopes)?;
-            context.check_mirrored(&self.mirrored, arguments)?;
+            context.check_mirrored(
+                &self.function.input().map_err(Error::internal)?.mirrored,
+                arguments,
+            )?;
         }
         let start = match self.function.prepare(arguments) {
             Ok(start) => start,
@@ -169,6 +171,15 @@ impl Listed for ToolDef {
     }
 
     fn describe(&self) -> Tool {
-        self.tool.clone()
+        let mut tool = self.tool.clone();
+        tool.input_schema = self
+            .function
+            .input()
+            .map(|it| it.schema.clone())
+            .unwrap_or_default();
+        tool.output_schema = tool
+            .output_schema
+            .or_else(|| self.output.as_deref().cloned());
+        tool
     }
 }

@@ -12,11 +12,11 @@ use tieline_jsonrpc::{Error, Exchange, Extensions, Frame, FrameKind, Result};
 use tieline_store::{Events, Follower, Write};
 use tokio::sync::oneshot;
 
+use super::headers::SESSION_ID;
 use super::reply::{self, EVENTS, Opening, owner, refusal, unknown_session};
 use super::sessions::{Entry, Held, Sessions};
 use super::streams::{self, Recorder};
 use crate::server::seal::random;
-use crate::types::headers::SESSION_ID;
 use crate::types::method;
 
 /// How many relayed messages a replica may lag behind.
@@ -24,7 +24,7 @@ const INBOX: u64 = 256;
 
 pub(super) async fn handle(sessions: &Arc<Sessions>, request: &Request) -> Result<Response> {
     let method = request.method();
-    let Some(id) = request.header(SESSION_ID) else {
+    let Some(id) = request.header(&SESSION_ID) else {
         return match *method {
             Method::POST => Box::pin(open(sessions, request)).await,
             Method::DELETE => Ok(no_session()),
@@ -75,7 +75,7 @@ async fn open(sessions: &Sessions, request: &Request) -> Result<Response> {
     sessions.register(&session).await?;
     let id = HeaderValue::try_from(format!("{:032x}", session.id)).map_err(Error::internal)?;
     let mut response = reply::whole(Some(reply), request, false);
-    response.headers_mut().insert(SESSION_ID, id);
+    response.headers_mut().insert(&SESSION_ID, id);
     Ok(response)
 }
 

@@ -11,7 +11,7 @@ mod streams;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use tieline_http::http::{Method, StatusCode};
 use tieline_http::{
     Auth, Event, HttpService, Listener, Request, Response, ServerOptions, response,
@@ -20,12 +20,12 @@ use tieline_jsonrpc::{Error, Result, Service};
 use tokio::net::ToSocketAddrs;
 
 pub use self::access::insufficient_scope;
+use self::headers::{METHOD, PROTOCOL_VERSION};
 use self::reply::{EVENTS, Opening, refusal};
 use self::sessions::Sessions;
 use super::Server;
 use super::core::Core;
 use super::dispatch::{Carrier, Dispatcher};
-use crate::types::headers::{METHOD, PROTOCOL_VERSION};
 use crate::types::{Revision, method};
 
 #[derive(Clone)]
@@ -155,7 +155,7 @@ impl Http {
             let error = Error::invalid_request("the body must be of type application/json");
             return Ok(refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, error));
         }
-        let version = request.header(PROTOCOL_VERSION);
+        let version = request.header(&PROTOCOL_VERSION);
         let named = version.map(|it| revisions.iter().find(|known| known.as_str() == it));
         let is_legacy = match named {
             Some(revision) => revision.is_some_and(|it| !it.is_modern()),
@@ -185,7 +185,7 @@ impl Http {
     /// A modern request. It is cancelled when its connection ends.
     async fn answer_alone(&self, request: &Request) -> Result<Response> {
         let mut extensions = request.to_extensions();
-        if request.header(METHOD) == Some(method::LISTEN.name) {
+        if request.header(&METHOD) == Some(method::LISTEN.name) {
             if !request.accepts(EVENTS) {
                 return Ok(reply::needs_events());
             }
@@ -195,15 +195,18 @@ impl Http {
             self.core
                 .endpoint
                 .exchange(&*self.stateless, request.body(), extensions)?;
-        Ok(
-            match reply::opening(&mut exchange, None, request, |_| {}).await {
-                Opening::Whole(frame) => reply::whole(frame, request, true),
-                Opening::Stream(first) => request.events(
-                    stream::iter(first)
-                        .chain(exchange)
-                        .map(|it| Event::new(it.into_bytes())),
-                ),
-            },
-        )
+        let opening = match exchange.next().now_or_never().flatten() {
+            Some(frame) if frame.is_reply() => Opening::Whole(Some(frame)),
+            // Boxed, so that the future of every other request stays small.
+            first => Box::pin(reply::opening(&mut exchange, first, request, |_| {})).await,
+        };
+        Ok(match opening {
+            Opening::Whole(frame) => reply::whole(frame, request, true),
+            Opening::Stream(first) => request.events(
+                stream::iter(first)
+                    .chain(exchange)
+                    .map(|it| Event::new(it.into_bytes())),
+            ),
+        })
     }
 }

@@ -11,12 +11,12 @@ use tieline_http::{Event, Request, Response, response};
 use tieline_jsonrpc::{Error, Frame, Incoming, Result, Transport};
 use tieline_store::{Key, Store, Write};
 
+use super::headers::SESSION_ID;
 use super::reply::{self, EVENTS, owner, unknown_session};
 use crate::server::core::Core;
 use crate::server::dispatch::{Carrier, Dispatcher};
 use crate::server::lock;
 use crate::server::seal::random_id;
-use crate::types::headers::SESSION_ID;
 
 const PARAMETER: &str = "sessionId=";
 /// How many posted messages the replica with the stream may lag behind.
@@ -29,7 +29,7 @@ type Inbox = tokio::sync::mpsc::Sender<Incoming>;
 pub(super) struct Pairs(Mutex<HashMap<Key, Inbox>>);
 
 pub(super) fn is_meant(request: &Request) -> bool {
-    request.header(SESSION_ID).is_none()
+    request.header(&SESSION_ID).is_none()
         && (request.method() == Method::GET || session_id(request).is_some())
 }
 

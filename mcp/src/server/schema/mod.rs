@@ -6,6 +6,8 @@ mod form;
 mod portable;
 
 use std::any::TypeId;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -17,24 +19,34 @@ use self::constraints::Validator;
 #[cfg(feature = "sealing")]
 pub(super) use self::form::form;
 use self::portable::{Direction, make_portable};
+use super::lock;
 use crate::types::Object;
+use crate::types::headers::MirroredParam;
 
 /// What a handler takes: the schema to advertise, and the checks that serde leaves over.
 pub(super) struct Input {
     pub(super) schema: Object,
+    /// The arguments that HTTP clients repeat in headers.
+    pub(super) mirrored: Vec<MirroredParam>,
     /// The fields in the order they were declared, where the type tells.
     order: &'static [&'static str],
     validator: Option<Validator>,
 }
 
 impl Input {
-    pub(super) fn of<T: JsonSchema + DeserializeOwned>() -> Result<Self, String> {
+    pub(super) fn of<T: JsonSchema + DeserializeOwned + 'static>() -> Result<Arc<Self>, String> {
+        static MADE: Memo<Result<Arc<Input>, String>> = Mutex::new(BTreeMap::new());
+        once_per_type::<T, _>(&MADE, || Self::generate::<T>().map(Arc::new))
+    }
+
+    fn generate<T: JsonSchema + DeserializeOwned>() -> Result<Self, String> {
         let exact = generate::<T>(SchemaSettings::draft2020_12().for_deserialize());
         let mut schema = make_portable(exact.clone(), Direction::Input);
         as_arguments(&mut schema)
             .ok_or_else(|| format!("`{}` is not a struct with named fields", T::schema_name()))?;
         let validator = constraints::beyond_serde(&exact).then(|| Validator::new(exact.as_value()));
         Ok(Self {
+            mirrored: MirroredParam::find_all(&schema)?,
             schema,
             order: declared_fields::<T>(),
             validator: validator.transpose()?,
@@ -47,6 +59,7 @@ impl Input {
         match schema {
             Value::Object(schema) if schema.get("type").is_some_and(|it| it == "object") => {
                 Ok(Self {
+                    mirrored: MirroredParam::find_all(&schema)?,
                     schema,
                     order: &[],
                     validator,
@@ -56,9 +69,9 @@ impl Input {
         }
     }
 
-    /// Whether decoding alone enforces the schema.
+    /// Whether decoding is the only check that arguments need.
     pub(super) fn is_plain(&self) -> bool {
-        self.validator.is_none()
+        self.validator.is_none() && self.mirrored.is_empty()
     }
 
     /// Checks `json` and hands it to `decode`. The error names the field at fault.
@@ -116,15 +129,30 @@ impl Input {
 }
 
 /// The schema of a tool's structured result, unless `T` is sent as text or as nothing.
-pub(super) fn output<T: JsonSchema + 'static>() -> Option<Object> {
+pub(super) fn output<T: JsonSchema + 'static>() -> Option<Arc<Object>> {
+    static MADE: Memo<Arc<Object>> = Mutex::new(BTreeMap::new());
     let unstructured = [
         TypeId::of::<String>(),
         TypeId::of::<&str>(),
         TypeId::of::<()>(),
     ];
     (!unstructured.contains(&TypeId::of::<T>())).then(|| {
-        let exact = generate::<T>(SchemaSettings::draft2020_12().for_serialize());
-        make_portable(exact, Direction::Output)
+        once_per_type::<T, _>(&MADE, || {
+            let exact = generate::<T>(SchemaSettings::draft2020_12().for_serialize());
+            Arc::new(make_portable(exact, Direction::Output))
+        })
+    })
+}
+
+type Memo<V> = Mutex<BTreeMap<TypeId, V>>;
+
+/// Many handlers share a type, and a form is made again in every round.
+fn once_per_type<T: 'static, V: Clone>(memo: &Memo<V>, make: impl FnOnce() -> V) -> V {
+    let known = lock(memo).get(&TypeId::of::<T>()).cloned();
+    known.unwrap_or_else(|| {
+        let made = make();
+        lock(memo).insert(TypeId::of::<T>(), made.clone());
+        made
     })
 }
 
