@@ -106,6 +106,7 @@ pub(crate) fn tools() -> Group {
             "Returns its mirrored argument",
             async |Routed { region }| region,
         )
+        .tool("print", "Prints a line", async || println!("warming up"))
         .mount(contact.input_schema(contact_schema()))
         .mount(add.read_only().app("ui://add/view"))
 }
