@@ -75,3 +75,8 @@ pub use tieline_jsonrpc::{
 #[cfg(feature = "server")]
 pub use tieline_store::{self as store, Store};
 pub use types::{AgentCard, AgentSkill, Artifact, Binding, Message, Part, TaskState};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/a2a.md")]
+#[doc = include_str!("../../docs/a2a-intents.md")]
+struct Manual;

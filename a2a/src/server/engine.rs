@@ -140,16 +140,17 @@ impl Engine {
         params: Payload,
         call: Arc<Call>,
     ) -> Reply {
-        match (self.permit(operation, &call), operation) {
-            (Err(error), _) => error.into(),
-            // Apart, so that the common case does not pay for the size of the others' future.
-            (_, Operation::SendMessage) => {
-                Reply::future(
-                    async move { self.send(take(params)?, &call).await.map(Payload::new) },
-                )
+        let start = || {
+            self.permit(operation, &call)?;
+            match operation {
+                // Apart, so that the common case does not pay for the size of the others' future.
+                Operation::SendMessage => self.send(take(params)?, call),
+                _ => Ok(Reply::future(async move {
+                    self.perform_other(operation, params, &call).await
+                })),
             }
-            _ => Reply::future(async move { self.perform_other(operation, params, &call).await }),
-        }
+        };
+        start().unwrap_or_else(Reply::from)
     }
 
     async fn perform_other(

@@ -1,6 +1,7 @@
 //! The server: one task engine, and a thin front for each binding.
 
 mod agent;
+mod arrival;
 mod builder;
 mod card;
 #[cfg(feature = "communication")]

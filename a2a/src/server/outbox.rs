@@ -54,7 +54,7 @@ impl Outbox {
         Self(Mutex::new(State {
             head,
             head_changed: false,
-            events: Events::with_capacity(256),
+            events: Events::new(),
             entries: Some(Vec::with_capacity(2)),
             position,
             recalled: Default::default(),

@@ -7,9 +7,9 @@ use tieline_store::{Error as StoreError, Lease, Orphans, Record, Write};
 
 use super::engine::Engine;
 use super::race;
-use super::send::Start;
 use super::stored::{Entry, Head, Ids, decode, encode};
 use super::tasks::{Detail, UNANSWERED, stored};
+use super::turn::{Start, Turn};
 use crate::error::internal;
 use crate::types::TaskState;
 use crate::{CancelToken, Result};
@@ -90,6 +90,7 @@ impl Engine {
         let count = Write::update(record.key.clone()).value(encode(&head)?);
         let written = lease.write(count).await.map_err(stored)?;
         let start = Start {
+            engine: self,
             key: record.key,
             ids: Ids::of(&previous),
             head,
@@ -98,7 +99,7 @@ impl Engine {
             previous: Some(Box::new(previous)),
             http: None,
         };
-        tokio::spawn(self.run(start, (lease, slot), false));
+        tokio::spawn(async { Turn::begin(start, lease, slot, false).await });
         Ok(())
     }
 }

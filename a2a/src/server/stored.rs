@@ -2,7 +2,7 @@
 //! that an older release could misread needs a new version.
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tieline_jsonrpc::json;
 use tieline_jsonrpc::wire::{Object, is_default};
 use tieline_store::{Events, Record};
@@ -43,6 +43,7 @@ impl TryFrom<u8> for Format {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Head {
     v: Format,
+    #[serde(with = "brief")]
     pub(super) status: TaskStatus,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) metadata: Option<Object>,
@@ -58,6 +59,13 @@ pub(super) struct Head {
 }
 
 impl Head {
+    pub(super) fn working(since: Timestamp) -> Self {
+        Self {
+            status: working(since),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn of(task: &types::Task) -> Self {
         Self {
             status: task.status.clone(),
@@ -79,10 +87,11 @@ pub(super) enum Entry {
 
 /// A caller's message, with what is needed to run its turn again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub(super) struct Input {
     /// Without the ids of the task and context, which the record has.
+    #[serde(rename = "is")]
     pub(super) message: Message,
+    #[serde(with = "millis")]
     pub(super) at: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) request: Asked,
@@ -113,6 +122,7 @@ pub(super) struct Asked {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Status {
+    #[serde(rename = "is", with = "brief")]
     pub(super) status: TaskStatus,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) metadata: Option<Object>,
@@ -132,12 +142,12 @@ impl From<TaskStatus> for Entry {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub(super) struct Chunk {
+    #[serde(rename = "is")]
     pub(super) artifact: Artifact,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) append: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(rename = "last", default, skip_serializing_if = "is_default")]
     pub(super) last_chunk: bool,
 }
 
@@ -234,12 +244,54 @@ impl Entry {
     }
 }
 
+/// A time as milliseconds since 1970.
+mod millis {
+    use super::*;
+
+    pub(super) fn serialize<S: Serializer>(
+        time: &Timestamp,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.serialize_i64(time.unix_millis())
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Timestamp, D::Error> {
+        i64::deserialize(deserializer).map(Timestamp::from_unix_millis)
+    }
+}
+
+/// A status as `[state, millis, message]`, a third of its size on the wire.
+mod brief {
+    use super::*;
+
+    pub(super) fn serialize<S: Serializer>(
+        status: &TaskStatus,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        let millis = status.timestamp.unwrap_or_default().unix_millis();
+        (status.state.number(), millis, &status.message).serialize(serializer)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<TaskStatus, D::Error> {
+        let (state, millis, message): (TaskState, _, _) = Deserialize::deserialize(deserializer)?;
+        let mut status = TaskStatus::new(state).timestamp(Timestamp::from_unix_millis(millis));
+        status.message = message;
+        Ok(status)
+    }
+}
+
 fn append(entry: &impl Serialize, events: &mut Events) -> Result<()> {
-    let encode = |buffer: &mut Vec<u8>| {
-        buffer.reserve(256);
-        json::write(buffer, entry)
-    };
-    events.push_with(encode).map_err(internal)
+    if events.is_empty() {
+        // Room for a few small entries and what escaping them takes, in one allocation.
+        *events = Events::with_capacity(1024);
+    }
+    events
+        .push_with(|buffer| json::write(buffer, entry))
+        .map_err(internal)
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {

@@ -1,74 +1,122 @@
 //! One run of the agent, under a lease on its task.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use tieline_store::{Error as StoreError, Lease, Write};
+use futures_util::future::{BoxFuture, Either, select};
+use tieline_http::RequestInfo;
+use tieline_store::{Error as StoreError, Key, Lease, Write};
 use tracing::Instrument;
 
-use super::outbox::End;
+use super::engine::Engine;
+use super::handle::Shared;
+use super::outbox::{End, Outbox};
 use super::slots::Slot;
-use super::stored::{Entry, Status};
+use super::stored::{Entry, Head, Ids, Input, Status};
 use super::{Outcome, Task, poll_once, race, validate};
-use crate::Result;
 use crate::error::internal;
-use crate::types::{Message, TaskState};
+use crate::types::{self, Message, TaskState};
+use crate::{CancelToken, Result};
 
 /// How long an agent that lost its task may clean up.
 const CLEANUP: Duration = Duration::from_secs(5);
 
 pub(super) struct Turn {
-    pub(super) task: Task,
-    pub(super) lease: Lease,
-    pub(super) _slot: Slot,
+    task: Task,
+    lease: Lease,
+    _slot: Slot,
+}
+
+/// What a turn begins from.
+pub(super) struct Start {
+    pub(super) engine: Arc<Engine>,
+    pub(super) key: Key,
+    pub(super) ids: Ids,
+    pub(super) head: Head,
+    pub(super) position: u64,
+    pub(super) input: Input,
+    pub(super) previous: Option<Box<types::Task>>,
+    pub(super) http: Option<RequestInfo>,
 }
 
 /// How far a turn got without waiting.
-#[allow(clippy::large_enum_variant)]
+#[derive(Default)]
 pub(super) enum Begun {
     /// It answered directly, and its task is gone.
-    Direct(Message),
+    Direct(Box<Message>),
     /// It stopped; these entries are stored and the log is this long.
     Stopped(Vec<Entry>, u64),
     /// It goes on in the background.
+    #[default]
     Running,
 }
 
 impl Turn {
-    /// Runs the agent. One that ends without waiting costs no task and one write.
-    /// With `disposable`, a direct answer then leaves no record behind.
-    pub(super) async fn begin(self, message: Message, disposable: bool) -> Begun {
-        let task = self.task.clone();
-        let span = tracing::debug_span!("a2a.turn", task = task.id());
-        let work = async move {
-            let engine = task.0.engine.clone();
-            engine.agent.run(message, task).await
+    /// Runs the agent until it first waits. One that ends by then costs no task and one
+    /// more write. With `disposable`, a direct answer then leaves no record behind.
+    pub(super) fn begin(
+        start: Start,
+        lease: Lease,
+        slot: Slot,
+        disposable: bool,
+    ) -> impl Future<Output = Begun> {
+        let Start { input, ids, .. } = start;
+        let mut message = input.message;
+        (message.task_id, message.context_id) = (Some(ids.task.clone()), Some(ids.context.clone()));
+        let task = Task(Arc::new(Shared {
+            engine: start.engine,
+            key: start.key,
+            ids,
+            began: input.at,
+            asked: input.request,
+            http: start.http,
+            previous: start.previous,
+            reruns: start.head.reruns,
+            cancel: CancelToken::new(),
+            outbox: Outbox::new(start.head, start.position),
+        }));
+        let mut work = run_agent(message, task.clone());
+        let turn = Self {
+            task,
+            lease,
+            _slot: slot,
         };
-        let work = AssertUnwindSafe(work).catch_unwind();
-        let work = work.map(|ran| ran.unwrap_or_else(|_| Err(internal("the agent panicked"))));
-        let mut work = work.instrument(span).boxed();
-
-        let outbox = &self.task.0.outbox;
-        let Some(outcome) = poll_once(&mut work) else {
-            outbox.lock().entries = None;
-            tokio::spawn(self.drive(work));
-            return Begun::Running;
-        };
-        let outcome = match outcome {
-            Ok(Outcome::Reply(mut reply)) if disposable && outbox.lock().is_untouched() => {
-                if validate::message(&reply).is_ok() && self.discard().await {
-                    reply.task_id = None;
-                    return Begun::Direct(reply.context_id(self.task.context_id()));
-                }
-                Ok(Outcome::Reply(reply))
+        let ended = match poll_once(&mut work) {
+            None => {
+                turn.task.0.outbox.lock().entries = None;
+                tokio::spawn(turn.drive(work));
+                None
             }
-            outcome => outcome,
+            Some(Ok(Outcome::Reply(reply)))
+                if disposable && turn.task.0.outbox.lock().is_untouched() =>
+            {
+                Some((turn, Some(Box::new(reply))))
+            }
+            Some(outcome) => {
+                turn.conclude(outcome);
+                Some((turn, None))
+            }
         };
-        self.conclude(outcome);
+        async move {
+            match ended {
+                Some((turn, reply)) => turn.end_at_once(reply).await,
+                None => Begun::Running,
+            }
+        }
+    }
+
+    async fn end_at_once(&self, direct: Option<Box<Message>>) -> Begun {
+        if let Some(mut reply) = direct {
+            if validate::message(&reply).is_ok() && self.discard().await {
+                (reply.task_id, reply.context_id) = (None, Some(self.task.context_id().to_owned()));
+                return Begun::Direct(reply);
+            }
+            self.conclude(Ok(Outcome::Reply(*reply)));
+        }
         let stored = self.write_all().await;
-        let mut state = outbox.lock();
+        let mut state = self.task.0.outbox.lock();
         match state.entries.take() {
             Some(entries) if stored => Begun::Stopped(entries, state.position),
             _ => Begun::Running,
@@ -92,9 +140,9 @@ impl Turn {
         };
         let worker = work.map(|outcome| self.conclude(outcome));
         let (writer, worker) = (std::pin::pin!(writer), std::pin::pin!(worker));
-        match futures_util::future::select(worker, writer).await {
-            futures_util::future::Either::Left(((), writer)) => writer.await,
-            futures_util::future::Either::Right(((), worker)) => {
+        match select(worker, writer).await {
+            Either::Left(((), writer)) => writer.await,
+            Either::Right(((), worker)) => {
                 self.task.0.cancel.cancel();
                 race(worker, tokio::time::sleep(CLEANUP)).await;
             }
@@ -173,4 +221,16 @@ impl Turn {
             self.lease.write(write).await.ok();
         }
     }
+}
+
+/// The agent's work on a message, with a panic as an error.
+fn run_agent(message: Message, task: Task) -> BoxFuture<'static, Result<Outcome>> {
+    let span = tracing::debug_span!("a2a.turn", task = task.id());
+    let work = async move {
+        let engine = task.0.engine.clone();
+        engine.agent.run(message, task).await
+    };
+    let work = AssertUnwindSafe(work).catch_unwind();
+    let work = work.map(|ran| ran.unwrap_or_else(|_| Err(internal("the agent panicked"))));
+    work.instrument(span).boxed()
 }

@@ -114,7 +114,10 @@ pub(super) fn media_types<'a>(
             (None, PartContent::Data(_)) => "application/json",
             (None, _) => continue,
         };
-        if !modes.clone().any(|mode| covers(mode, media_type)) {
+        if !modes
+            .clone()
+            .any(|mode| mode == media_type || covers(mode, media_type))
+        {
             let mut modes: Vec<_> = modes.map(String::as_str).collect();
             modes.sort_unstable();
             modes.dedup();
