@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -131,6 +132,14 @@ struct Logged<K, E> {
     event: E,
 }
 
+impl Logged<String, Event> {
+    /// An update that was too deeply nested for any client must not cost the whole session.
+    fn read(entry: &[u8]) -> Option<Self> {
+        let skipped = |error: &_| tracing::warn!(%error, "a stored update cannot be read");
+        serde_json::from_slice(entry).inspect_err(skipped).ok()
+    }
+}
+
 /// What has been sent and is not yet stored.
 #[derive(Default)]
 pub(super) struct Pending {
@@ -253,9 +262,14 @@ impl Session {
     }
 
     /// Stores what is pending. After a failure it is pending still.
-    pub(super) fn flush(&self) -> impl Future<Output = Result<()>> + Send + Unpin + use<> {
+    pub(super) fn flush(&self) -> BoxFuture<'static, Result<()>> {
         let session = self.unscoped();
-        let stored = self.aside(async move { session.store(|write| write).await });
+        let stored = async move { session.store(|write| write).await };
+        if !self.editor().server().keeps_history {
+            // The server's own list is in memory, and never waits.
+            return Box::pin(stored);
+        }
+        let stored = self.aside(stored);
         let peer = self.editor().peer().clone();
         Box::pin(async move {
             let patience = peer.limits().call_timeout.unwrap_or(Duration::MAX);
@@ -300,8 +314,8 @@ impl Session {
         if self.live().keys.is_none() {
             let (mut history, mut keys) = (self.history().await?, HashMap::new());
             while let Some(events) = history.stretch().await? {
-                for entry in events.iter().filter(|it| it.starts_with(br#"{"key""#)) {
-                    let Logged::<String, Event> { key, event } = serde_json::from_slice(entry)?;
+                let keyed = events.iter().filter(|it| it.starts_with(br#"{"key""#));
+                for Logged { key, event } in keyed.filter_map(Logged::read) {
                     if let Update::UserMessage(message) = event.update {
                         keys.extend(key.map(|key| (key, message.message_id)));
                     }
@@ -329,9 +343,7 @@ pub struct History {
 impl History {
     /// The next update, or `None` at the end.
     pub async fn next(&mut self) -> Option<Result<Event>> {
-        if self.ready.is_empty()
-            && let Err(error) = self.refill().await
-        {
+        if let Err(error) = self.refill().await {
             self.end = 0;
             return Some(Err(error));
         }
@@ -339,10 +351,14 @@ impl History {
     }
 
     async fn refill(&mut self) -> Result<()> {
-        for entry in self.stretch().await?.unwrap_or_default().iter() {
-            let Logged::<String, Event> { mut event, .. } = serde_json::from_slice(entry)?;
-            event.replayed = true;
-            self.ready.push_back(event);
+        while self.ready.is_empty()
+            && let Some(events) = self.stretch().await?
+        {
+            let logged = events.iter().filter_map(Logged::read);
+            self.ready.extend(logged.map(|it| Event {
+                replayed: true,
+                ..it.event
+            }));
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use tieline_jsonrpc::{
-    Cancelled, Context, Encode, Error, Payload, Reply, Request, Result, excerpt,
+    Cancelled, Context, Encode, Error, ErrorKind, Payload, Reply, Request, Result, excerpt,
 };
 use tieline_store::{Expect, Write};
 
@@ -296,7 +296,13 @@ impl Session {
                 open_calls.clear();
             }
             follow_calls(&mut open_calls, &event);
-            show(event).await?;
+            match show(event).await {
+                // It is over the limit of a message, which must not cost the whole session.
+                Err(error) if error.kind() == ErrorKind::Reply => {
+                    tracing::warn!(%error, "a stored update is not replayed");
+                }
+                shown => shown?,
+            }
         }
         // A crash cut these short.
         for call in open_calls.into_iter().filter(|_| !is_working) {

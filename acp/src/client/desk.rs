@@ -95,17 +95,24 @@ impl Desk {
         replaced.into_iter().for_each(|route| route.end());
     }
 
-    pub(super) fn opened(&self, was_named: bool, route: &Arc<Route>, offer: Result<Offer>) {
+    /// Gives the id of a new session that nobody waits for any more.
+    pub(super) fn opened(
+        &self,
+        was_named: bool,
+        route: &Arc<Route>,
+        offer: Result<Offer>,
+    ) -> Option<String> {
         let mut routes = lock(&self.routes);
         let offer = offer.and_then(|offer| match &offer.session_id {
             None if !was_named => Err(Error::protocol("the agent's result lacks `sessionId`")),
             _ => Ok(offer),
         });
-        let mut replaced = None;
+        let (mut replaced, mut unwanted) = (None, None);
         match offer.as_ref().map(|offer| offer.session_id.as_deref()) {
-            Ok(Some(id)) if !was_named && !route.feeder.has_ended() => {
-                replaced = routes.name(id, route)
+            Ok(Some(id)) if !was_named && route.feeder.has_ended() => {
+                unwanted = Some(id.to_owned())
             }
+            Ok(Some(id)) if !was_named => replaced = routes.name(id, route),
             Ok(_) => {}
             Err(_) => _ = routes.remove(route),
         }
@@ -122,6 +129,7 @@ impl Desk {
         }
         drop(routes);
         replaced.into_iter().for_each(|route| route.end());
+        unwanted
     }
 
     /// Stops routing to a session. Gives its id, if it was still open here.

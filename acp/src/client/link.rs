@@ -134,9 +134,14 @@ impl Link {
         let known = known.filter(|_| matches!(how, Open::Load | Open::Resume));
         self.desk.expect(known.as_deref(), &route);
         let (desk, opening) = (self.desk.clone(), route.clone());
-        let params = Wire(setup, self.version());
+        let (params, peer) = (Wire(setup, self.version()), self.peer.downgrade());
+        let can_close = self.can().session_capabilities.close.is_some();
         self.call_hooked(name, params, options, move |offer: Result<Wire<Offer>>| {
-            desk.opened(known.is_some(), &opening, offer.map(|offer| offer.0));
+            let unwanted = desk.opened(known.is_some(), &opening, offer.map(|offer| offer.0));
+            if let Some(id) = unwanted.filter(|_| can_close) {
+                let closed = peer.call::<_, Empty>(method::CLOSE, SessionRef::new(id));
+                peer.runtime().spawn(async { _ = closed.await });
+            }
         });
         Ok(Arc::new(Attached {
             link: self.clone(),

@@ -48,6 +48,11 @@ message! {
 }
 
 impl ToolCall {
+    /// A call with an id of its own, which no other in a session's history has.
+    pub fn titled(title: impl Into<String>) -> Self {
+        Self::new(crate::new_id(), title)
+    }
+
     /// Adds something to show: text, a content block or a [`Diff`].
     #[must_use]
     pub fn showing(mut self, content: impl Into<ToolContent>) -> Self {

@@ -459,3 +459,26 @@ async fn in_process_the_agent_gets_the_very_value_that_was_sent() {
         assert_eq!(back, [address]);
     }
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_turn_that_blocks_its_thread_holds_up_no_other_request() {
+    for version in [1, 2] {
+        let (release, released) = std::sync::mpsc::sync_channel::<()>(0);
+        let (released, (tell, mut told)) =
+            (Arc::new(std::sync::Mutex::new(released)), mpsc::channel(1));
+        let agent = server(async move |_: Prompt, _: Turn| {
+            tell.try_send(()).unwrap();
+            let _ = released.lock().unwrap().recv();
+            Ok(StopReason::EndTurn)
+        });
+        let mut client = Raw::client(agent, version).await;
+        let session = client.new_session().await;
+        client
+            .request(1, "session/prompt", prompt(&session, "go"))
+            .await;
+        told.recv().await.unwrap();
+        client.request(2, "_unknown", json!({})).await;
+        while client.gist(1).await != ["2 -32601"] {}
+        drop(release);
+    }
+}

@@ -156,3 +156,11 @@ async fn an_agent_that_dies_is_quoted() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn a_session_that_nobody_waits_for_any_more_is_closed() {
+    let (mut agent, client) = Raw::agent(Client::builder(), 2).await;
+    assert!(client.new_session(CWD).now_or_never().is_none());
+    agent.answer(json!({"sessionId": "s"})).await;
+    assert_eq!(agent.read().await["method"], "session/close");
+}

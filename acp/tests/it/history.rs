@@ -1,5 +1,6 @@
 //! Sessions in a store.
 
+use serde_json::json;
 use tieline_acp::transcript::Entry;
 use tieline_acp::types::ToolStatus;
 use tieline_acp::{
@@ -11,7 +12,7 @@ use crate::raw::{CWD, parrot, server, soon};
 
 #[tokio::test]
 async fn format_1_is_read() {
-    let summary = serde_json::json!({"format": 1, "cwd": CWD, "title": "Old", "saved": 7});
+    let summary = json!({"format": 1, "cwd": CWD, "title": "Old", "saved": 7});
     let log = [
         r#"{"key":"k","event":{"update":{"sessionUpdate":"user_message","messageId":"m","content":[{"type":"text","text":"hi"}]}}}"#,
         r#"{"event":{"update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"hello"},"messageId":"a"}}}"#,
@@ -125,4 +126,38 @@ async fn a_turn_that_cannot_be_stored_does_not_end_well() {
     let mut session = client.new_session(CWD).await.unwrap();
     let error = soon(session.prompt("x".repeat(100_000))).await.unwrap_err();
     assert!(error.is_retryable(), "{error}");
+}
+
+#[tokio::test]
+async fn an_update_that_no_client_can_take_costs_only_itself() {
+    let agent = server(async |_: Prompt, turn: Turn| {
+        let deep = (0..200).fold(json!(0), |inner, _| json!([inner]));
+        turn.send(ToolCall::titled("Deep").raw_input(deep)).await?;
+        let long = ToolCall::titled("Long").status(ToolStatus::Completed);
+        turn.send(long.showing("x".repeat(20_000)))
+            .await
+            .unwrap_err();
+        turn.say("fine").await.map(|()| StopReason::EndTurn)
+    });
+    let limits = tieline_acp::Limits::default().message_bytes(10_000);
+    let (ours, theirs) = tokio::io::duplex(1 << 16);
+    let [ours, theirs] = [ours, theirs].map(|end| {
+        let (read, write) = tokio::io::split(end);
+        Transport::tokio(read, write)
+    });
+    tokio::spawn(agent.store(Store::memory()).limits(limits).serve(theirs));
+    let client = Client::over(ours).await.unwrap();
+    let mut session = client.new_session(CWD).await.unwrap();
+    assert_eq!(session.prompt("go").text().await.unwrap(), "fine");
+
+    let mut transcript = Transcript::new();
+    client
+        .load_session(session.id(), CWD)
+        .record(&mut transcript)
+        .await
+        .unwrap();
+    assert_eq!(
+        (transcript.entries().len(), &*transcript.answer()),
+        (2, "fine")
+    );
 }
