@@ -3,9 +3,13 @@
 import asyncio
 
 import acp
-from acp import helpers, schema
+from acp import schema
 
 SESSION = "only"
+
+
+def chunk(kind, text):
+    return kind(content=schema.TextContentBlock(type="text", text=text))
 
 
 class Agent:
@@ -33,17 +37,17 @@ class Agent:
 
     async def prompt(self, session_id, prompt, **_):
         client, text = self.client, prompt[0].text
-        self.history.append(helpers.update_user_message_text(text))
+        self.history.append(chunk(schema.UserMessageChunk, text))
         if text == "slow":
-            await self.record(helpers.update_agent_message_text("waiting"))
+            await self.record(chunk(schema.AgentMessageChunk, "waiting"))
             await self.cancelled.wait()
             return schema.PromptResponse(stop_reason="cancelled")
         if text == "edit":
-            await self.record(helpers.start_tool_call("t", "Edit"))
+            await self.record(schema.ToolCallStart(tool_call_id="t", title="Edit"))
             options = [schema.PermissionOption(option_id="yes", name="Yes", kind="allow_once")]
             call = schema.ToolCallUpdate(tool_call_id="t")
             answer = await client.request_permission(session_id=SESSION, tool_call=call, options=options)
-            await self.record(helpers.update_tool_call("t", status="completed"))
+            await self.record(schema.ToolCallProgress(tool_call_id="t", status="completed"))
             text = answer.outcome.option_id
         elif text == "work":
             path = f"{self.cwd}/a.txt"
@@ -56,7 +60,7 @@ class Agent:
             await client.release_terminal(**terminal)
             text = f"{read.content} {printed.output} {status.exit_code}"
         for letter in text:
-            await self.record(helpers.update_agent_message_text(letter))
+            await self.record(chunk(schema.AgentMessageChunk, letter))
         return schema.PromptResponse(stop_reason="end_turn")
 
 

@@ -50,7 +50,7 @@ async def main():
 
         async def turn(text):
             editor.updates.clear()
-            response = await agent.prompt(session_id=session, prompt=[acp.helpers.text_block(text)])
+            response = await agent.prompt(session_id=session, prompt=[schema.TextContentBlock(type="text", text=text)])
             return response.stop_reason, editor.text()
 
         assert await turn("chunks 200") == ("end_turn", "token " * 200)

@@ -75,7 +75,7 @@ impl Agent for Fixture {
             "fail" => return Err(Error::new(7, "The model is away")),
             "boom" => panic!("the secret is hunter2"),
             "slow" => {
-                turn.send(call("Wait").status(ToolStatus::InProgress))
+                turn.send(ToolCall::titled("Wait").status(ToolStatus::InProgress))
                     .await?;
                 turn.say("waiting").await?;
                 pending().await
@@ -88,8 +88,8 @@ impl Agent for Fixture {
             }
             "edit" => edit(&turn).await?,
             "either" => tokio::select! {
-                first = turn.ask_permission(call("First")) => first?.is_allowed().to_string(),
-                second = turn.ask_permission(call("Second")) => second?.is_allowed().to_string(),
+                first = turn.ask_permission(ToolCall::titled("First")) => first?.is_allowed().to_string(),
+                second = turn.ask_permission(ToolCall::titled("Second")) => second?.is_allowed().to_string(),
             },
             "read" => told(turn.read_file(input).await),
             "line" => told(turn.read_lines(input, 2, 1).await),
@@ -98,7 +98,7 @@ impl Agent for Fixture {
                 told(turn.write_file(path, text).await.map(|()| "written".into()))
             }
             "run" => {
-                let call = call("Run").kind(ToolKind::Execute);
+                let call = ToolCall::titled("Run").kind(ToolKind::Execute);
                 turn.send(&call).await?;
                 let output = turn.run(&call, shell(input)).await?;
                 let status = output.exit_status.and_then(|status| status.exit_code);
@@ -160,12 +160,6 @@ impl Agent for Fixture {
     }
 }
 
-/// A tool call with an id that no other in this process or an earlier one has.
-fn call(title: &str) -> ToolCall {
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
-    ToolCall::new(format!("call-{}", now.as_nanos()), title)
-}
-
 fn shell(script: &str) -> TerminalCommand {
     TerminalCommand::new("/bin/sh").arg("-c").arg(script)
 }
@@ -176,7 +170,9 @@ fn told(outcome: Result<String>) -> String {
 
 async fn edit(turn: &Turn) -> Result<String> {
     let diff = Diff::new(turn.cwd().join("notes.txt"), "new\n").old_text("old\n");
-    let call = call("Edit notes.txt").kind(ToolKind::Edit).showing(diff);
+    let call = ToolCall::titled("Edit notes.txt")
+        .kind(ToolKind::Edit)
+        .showing(diff);
     turn.send(&call).await?;
     let (end, answer) = match turn.ask_permission(&call).await?.is_allowed() {
         true => (call.completed(), "allowed"),
