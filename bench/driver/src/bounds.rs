@@ -1,7 +1,8 @@
 //! Peers that misbehave or pile up work. A server must outlive each, still answer,
 //! and stay under a limit on memory.
 
-use std::net::SocketAddr;
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
@@ -26,7 +27,7 @@ const STALL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The cases to run: flood, line, stall, sessions, tasks [default: all]
+    /// The cases to run: flood, line, stall, sessions, streams, tasks [default: all]
     cases: Vec<String>,
     /// Kills a server whose memory passes this many MiB
     #[arg(long, value_name = "MIB", default_value_t = 2048)]
@@ -58,6 +59,7 @@ fn cases() -> Vec<Case> {
         case("line", "A line of 500 MB", McpStdio, Stdio(long_line), 64.0),
         case("stall", "5,000,000 ACP chunks to a client that stalls", Acp, Stdio(stall), 64.0),
         case("sessions", "20,000 abandoned MCP sessions", McpHttp, Http(sessions), 64.0),
+        case("streams", "10,000 idle MCP event streams", McpHttp, Http(streams), 512.0),
         case("tasks", "100,000 A2A tasks, then a page of 10 within 5 ms", A2a, Http(tasks), 100.0),
     ]
 }
@@ -209,11 +211,13 @@ fn stall(pipe: &mut Pipe, pid: Pid) -> Result<String> {
     }
 }
 
-fn sessions(address: SocketAddr) -> Result<String> {
+/// Opens that many thousand legacy sessions, and gives the headers of each.
+fn open_sessions(address: SocketAddr, thousands: usize) -> Result<Vec<String>> {
     let mut http = Http::connect(address, "/mcp", CONNECTIONS)?;
+    let mut all = Vec::new();
     let initialize = ("", script::initialize().to_string().into_bytes());
     let openings = Requests::new(&http, std::iter::repeat_n(initialize, 1_000));
-    for _ in 0..20 {
+    for _ in 0..thousands {
         let mut headers = Vec::new();
         for reply in http.exchange(&openings)?.replies {
             let session = reply.session.context("initialize opened no session")?;
@@ -221,7 +225,35 @@ fn sessions(address: SocketAddr) -> Result<String> {
         }
         let confirm = headers.iter().map(|own| (&**own, INITIALIZED.to_vec()));
         http.exchange(&Requests::new(&http, confirm))?;
+        all.append(&mut headers);
     }
+    Ok(all)
+}
+
+fn sessions(address: SocketAddr) -> Result<String> {
+    open_sessions(address, 20)?;
+    welcome(address)
+}
+
+fn streams(address: SocketAddr) -> Result<String> {
+    let listen = |headers| {
+        let mut stream = TcpStream::connect(address)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        let head = format!("GET /mcp HTTP/1.1\r\nhost: {address}\r\naccept: text/event-stream\r\n");
+        stream.write_all(format!("{head}{headers}\r\n").as_bytes())?;
+        let mut status = [0; 12];
+        stream.read_exact(&mut status)?;
+        ensure!(&status == b"HTTP/1.1 200", "a stream was refused");
+        Ok(stream)
+    };
+    let sessions = open_sessions(address, 10)?;
+    let _streams: Vec<_> = sessions.into_iter().map(listen).collect::<Result<_>>()?;
+    let mut newcomer = Http::connect(address, "/mcp", 1)?;
+    Script::open(&mut newcomer, ECHO, Order::Usual)?.play(&mut newcomer, 1)?;
+    Ok("held them all, and answered a call".to_owned())
+}
+
+fn welcome(address: SocketAddr) -> Result<String> {
     let mut newcomer = Http::connect(address, "/mcp", 1)?;
     Script::open(&mut newcomer, LEGACY_ECHO, Order::Usual)?.play(&mut newcomer, 1)?;
     Ok("admitted and answered a new client".to_owned())
