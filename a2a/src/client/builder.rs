@@ -225,12 +225,9 @@ impl ClientBuilder {
         self.verify(&card)?;
         let (interface, target) = self.choose(&card)?;
         if target.origin() != fetched.url.origin() {
-            if fetched.url.scheme() == "https"
-                && target.scheme() != "https"
-                && !self.headers.is_empty()
-            {
+            if fetched.url.scheme() == "https" && target.scheme() != "https" {
                 return Err(Error::protocol(
-                    "the card, read over HTTPS, would have credentials sent over plain HTTP",
+                    "the card, read over HTTPS, names an interface without TLS",
                 ));
             }
             if self.filter.is_none() && is_public(&http, &fetched.url).await {

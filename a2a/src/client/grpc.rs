@@ -1,11 +1,11 @@
 //! The gRPC binding. On the wire a single answer is a stream of one.
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use tieline_http::http::header::{CONTENT_TYPE, TE};
 use tieline_http::http::{HeaderMap, Method};
 use tonic::{Code, Status, Streaming};
 
-use super::link::{Answers, Link, Wire, malformed};
+use super::link::{Answers, Link, Wire, first, malformed};
 use crate::Result;
 use crate::binding::GRPC_SERVICE;
 use crate::grpc::{Opaque, from_status};
@@ -44,6 +44,13 @@ impl Link {
         let read = |message: Result<bytes::Bytes, Status>| {
             R::from_protobuf(&message.map_err(from_status)?).map_err(malformed)
         };
-        Ok(messages.map(read).boxed())
+        let mut answers = messages.map(read).boxed();
+        if operation.streams() {
+            return Ok(answers);
+        }
+        // The status follows the answer.
+        let answer = first(&mut answers).await?;
+        answers.next().await.transpose()?;
+        Ok(stream::iter([Ok(answer)]).boxed())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::{FutureExt, TryStreamExt};
-use tieline_http::{Caller, RequestInfo};
+use tieline_http::{Caller, Request, RequestInfo};
 use tieline_jsonrpc::{Payload, Reply};
 use tieline_store::Key;
 
@@ -49,6 +49,8 @@ pub(super) struct Call {
     pub(super) version: Version,
     /// The extensions that it asks for and the card declares.
     pub(super) extensions: Vec<String>,
+    /// The size of its body.
+    size: usize,
     /// Whether it is in version 0.3, which only its method can settle.
     legacy: AtomicBool,
     /// Where an operation that streams leaves all but its first event.
@@ -56,15 +58,26 @@ pub(super) struct Call {
 }
 
 impl Call {
-    pub(super) fn new(http: RequestInfo, version: Version, extensions: Vec<String>) -> Self {
+    pub(super) fn new(request: &Request, version: Version, extensions: Vec<String>) -> Self {
         let (legacy, rest) = Default::default();
         Self {
-            http,
+            http: request.info().clone(),
+            size: request.body().len(),
             version,
             extensions,
             legacy,
             rest,
         }
+    }
+
+    /// How much history the answer to a message has. A large one is not sent back
+    /// unasked, as that could take the answer past the size limit.
+    pub(super) fn history_length(&self, request: &SendMessageRequest) -> Option<i32> {
+        const LARGE: usize = 1 << 20;
+        request
+            .configuration
+            .history_length
+            .or((self.size > LARGE).then_some(0))
     }
 
     pub(super) fn is_legacy(&self) -> bool {

@@ -73,10 +73,10 @@ impl tieline_http::Endpoint for Front {
         if let Some(manifest) = &self.manifest
             && super::communication::Manifest::covers(path)
         {
-            let call = self.call(request.info(), Version::Communication);
+            let call = self.call(&request, Version::Communication);
             return Box::pin(self.serve_communication(manifest, path, &request, &call)).await;
         }
-        let call = self.call(request.info(), Version::of(&request));
+        let call = self.call(&request, Version::of(&request));
         let mut response = if matches!(path, "" | "/") {
             self.serve_rpc(&request, &call).await
         } else {
@@ -141,7 +141,7 @@ impl Front {
         self.engine.cards.serve(tenant, dual, request)
     }
 
-    fn call(&self, http: &RequestInfo, version: Version) -> Arc<Call> {
+    fn call(&self, request: &Request, version: Version) -> Arc<Call> {
         let cards = [&self.engine.card]
             .into_iter()
             .chain(&self.engine.extended_card);
@@ -150,13 +150,13 @@ impl Front {
             let names = [EXTENSIONS_HEADER, legacy::EXTENSIONS_HEADER];
             let lines = names
                 .into_iter()
-                .flat_map(|name| http.headers().get_all(name));
+                .flat_map(|name| request.headers().get_all(name));
             let mut asked = lines.flat_map(|line| line.to_str().unwrap_or_default().split(','));
             if asked.any(|uri| uri.trim() == declared.uri) && !extensions.contains(&declared.uri) {
                 extensions.push(declared.uri.clone());
             }
         }
-        Arc::new(Call::new(http.clone(), version, extensions))
+        Arc::new(Call::new(request, version, extensions))
     }
 
     /// What a request's handlers and middleware find in their context.

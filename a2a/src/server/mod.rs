@@ -32,6 +32,7 @@ use std::task::{Context, Poll, Waker};
 
 use futures_util::FutureExt;
 use futures_util::future::select;
+use tracing::Instrument;
 
 pub use agent::{Agent, Outcome};
 pub use builder::Server;
@@ -61,6 +62,6 @@ async fn detach<T: Send + 'static>(
 ) -> Result<T> {
     match poll_once(&mut work) {
         Some(output) => output,
-        None => tokio::spawn(work).await?,
+        None => tokio::spawn(work.in_current_span()).await?,
     }
 }

@@ -28,7 +28,7 @@ impl Engine {
         request: SendMessageRequest,
         call: Arc<Call>,
     ) -> Result<Reply> {
-        let history = request.configuration.history_length;
+        let history = call.history_length(&request);
         let at_once = request.configuration.return_immediately;
         let wants_task = call.version == Version::Communication;
         let accepting = Arrival::accept(&self, request, call)?;
@@ -82,7 +82,7 @@ impl Engine {
         request: SendMessageRequest,
         call: &Arc<Call>,
     ) -> Result<Updates> {
-        let history = request.configuration.history_length;
+        let history = call.history_length(&request);
         let accepted = Arrival::accept(self, request, call.clone())?.await?;
         let Accepted {
             key,

@@ -232,5 +232,5 @@ fn run_agent(message: Message, task: Task) -> BoxFuture<'static, Result<Outcome>
     };
     let work = AssertUnwindSafe(work).catch_unwind();
     let work = work.map(|ran| ran.unwrap_or_else(|_| Err(internal("the agent panicked"))));
-    work.instrument(span).boxed()
+    work.instrument(span.or_current()).boxed()
 }

@@ -1,11 +1,12 @@
 //! Servers that share a store, die, restart and drain.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use serde_json::{Value, json};
-use tieline_a2a::store::{Key, Write};
+use tieline_a2a::store::{self, Backend, Key, Memory, Write};
 use tieline_a2a::types::SendMessageRequest;
 use tieline_a2a::{Client, Message, Outcome, Server, Store, Task, TaskState};
 use tokio::sync::Notify;
@@ -193,6 +194,96 @@ async fn what_outlasts_the_grace_is_handed_over_at_once() {
         task.state() == &TaskState::Failed
     })
     .await;
+}
+
+/// Memory that can be made unreachable.
+struct Remote(Memory, Arc<AtomicBool>);
+
+impl Remote {
+    fn reach(&self) -> store::Result<&Memory> {
+        match self.1.load(SeqCst) {
+            true => Err(store::Error::Unavailable("postgres://secret".into())),
+            false => Ok(&self.0),
+        }
+    }
+}
+
+#[tieline_a2a::async_trait]
+impl Backend for Remote {
+    fn attach(&self, hints: store::Hints) {
+        self.0.attach(hints);
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    async fn get(&self, key: &Key) -> store::Result<Option<store::Record>> {
+        self.reach()?.get(key).await
+    }
+
+    async fn write(&self, write: &Write) -> store::Result<store::Written> {
+        self.reach()?.write(write).await
+    }
+
+    async fn read(&self, key: &Key, after: u64) -> store::Result<store::Tail> {
+        self.reach()?.read(key, after).await
+    }
+
+    async fn list(&self, query: &store::Query) -> store::Result<store::Page> {
+        self.reach()?.list(query).await
+    }
+
+    async fn renew(&self, leases: &[(Key, u64)], term: Duration) -> store::Result<Vec<bool>> {
+        self.reach()?.renew(leases, term).await
+    }
+
+    async fn due(&self, kind: &str, limit: usize) -> store::Result<Vec<store::Record>> {
+        self.reach()?.due(kind, limit).await
+    }
+}
+
+#[tokio::test]
+async fn while_the_store_is_away_nothing_is_acknowledged_and_then_work_goes_on() {
+    let (away, (release, agent)) = (Arc::new(AtomicBool::new(false)), gated());
+    let store = Store::builder()
+        .lease_term(SHORT_LEASE)
+        .build(Remote(Memory::new(), away.clone()));
+    let server = start(Server::new(card(), agent).store(store)).await;
+    let mut stream = connect(&server).await.stream("go").await.unwrap();
+    let id = stream
+        .next()
+        .await
+        .unwrap()
+        .unwrap()
+        .task_id()
+        .unwrap()
+        .to_owned();
+
+    away.store(true, SeqCst);
+    release
+        .send("1")
+        .await
+        .and(release.send("end").await)
+        .unwrap();
+    for client in on_all(Client::builder(), &server).await {
+        for error in [
+            client.send("more").await.unwrap_err(),
+            client.cancel(&id).await.unwrap_err(),
+        ] {
+            assert!(
+                error.is_retryable() && !error.message().contains("secret"),
+                "{error}"
+            );
+        }
+    }
+    assert!(
+        tokio::time::timeout(2 * SHORT_LEASE, stream.next())
+            .await
+            .is_err()
+    );
+    away.store(false, SeqCst);
+    assert_eq!(gists(stream).await, ["1", "COMPLETED"]);
 }
 
 /// Every release must read what the first one stored.

@@ -317,8 +317,8 @@ async fn a_message_past_the_limit_is_refused_and_one_below_it_is_not() {
     let server = start(server().limits(Limits::default().message_bytes(12 << 20))).await;
     for client in on_bindings(Client::builder(), &server).await {
         assert_eq!(
-            client.run("x".repeat(5 << 20)).await.unwrap().text().len(),
-            5 << 20
+            task_of(&client, "x".repeat(7 << 20)).await.text().len(),
+            7 << 20
         );
         assert!(client.send("x".repeat(13 << 20)).await.is_err());
     }
