@@ -304,7 +304,13 @@ impl Desk {
                 format!("Terminal not found: {}", excerpt(&terminal_id)),
             )
         };
-        Ok(reply(work(terminal.ok_or_else(unknown)?)))
+        let work = work(terminal.ok_or_else(unknown)?);
+        // A wait has no end of its own, and would keep a dead agent's commands running.
+        let agent_left = request.context.peer().input_ended().clone();
+        Ok(reply(async move {
+            let outcome = agent_left.run_until_cancelled(work).await;
+            outcome.unwrap_or_else(|| Err(Error::cancelled()))
+        }))
     }
 
     fn serve(&self, request: Request) -> Result<Reply> {

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use serde_json::json;
 use tempfile::TempDir;
-use tieline_acp::Client;
 use tieline_acp::types::{ReadFileParams, TerminalCommand, WriteFileParams};
 use tieline_acp::workspace::{Files, LocalFiles, LocalTerminals, Roots, Terminals};
+use tieline_acp::{Client, Limits};
 
 use crate::raw::{Raw, soon};
 
@@ -207,8 +207,9 @@ async fn arguments_stay_text_and_a_missing_program_is_named() {
 async fn a_command_and_its_children_end_with_their_terminal_session_or_connection() {
     for end in ["release", "session", "connection"] {
         let (_folder, root, _) = place();
-        let (mut agent, client) =
-            Raw::agent(Client::builder().terminals(LocalTerminals::new()), 1).await;
+        let limits = Limits::default().closing_grace(Duration::from_secs(3600));
+        let builder = Client::builder().terminals(LocalTerminals::new());
+        let (mut agent, client) = Raw::agent(builder.limits(limits), 1).await;
         let (session, _) = tokio::join!(
             client.new_session(root),
             agent.answer(json!({"sessionId": "s"}))
