@@ -49,6 +49,7 @@ pub enum Change {
 pub struct Changes {
     client: Client,
     listener: Arc<Listener>,
+    granted: SubscriptionFilter,
 }
 
 pub(super) struct Listener {
@@ -140,7 +141,8 @@ impl Client {
             ended,
         });
         lock(&self.0.inbox.listeners).push(listener.clone());
-        let changes = Changes {
+        let mut changes = Changes {
+            granted: listener.filter.clone(),
             client: self.clone(),
             listener: listener.clone(),
         };
@@ -154,11 +156,12 @@ impl Client {
             }
             return Ok(changes);
         }
-        let (open, client) = (self.subscribe(&listener).await?, self.clone());
+        let (client, open) = (self.clone(), self.subscribe(&listener).await?);
+        changes.granted = open.1;
         self.peer().runtime().spawn(async move {
             listener
                 .ended
-                .run_until_cancelled(client.keep_listening(&listener, open))
+                .run_until_cancelled(client.keep_listening(&listener, open.0))
                 .await;
             listener.end();
         });
@@ -201,7 +204,10 @@ impl Client {
     }
 
     /// Opens a modern subscription, and waits until the server has taken it up.
-    async fn subscribe(&self, listener: &Listener) -> Result<Call<IgnoredAny>> {
+    async fn subscribe(
+        &self,
+        listener: &Listener,
+    ) -> Result<(Call<IgnoredAny>, SubscriptionFilter)> {
         let request = Request::new(
             method::LISTEN.name,
             &ListenParams::new(listener.filter.clone()),
@@ -213,9 +219,9 @@ impl Client {
         }
         let call = self.dispatch(id, &request, &Options::default(), CallOptions::new());
         match select(acknowledged, call).await {
-            Either::Left((_, call)) => {
+            Either::Left((granted, call)) => {
                 self.peer().set_timeout(id, None);
-                Ok(call)
+                Ok((call, granted.unwrap_or_default()))
             }
             Either::Right((Err(error), _)) => Err(error),
             Either::Right(_) => Err(Error::protocol(
@@ -239,7 +245,7 @@ impl Client {
                 };
                 runtime.sleep(delay).await;
                 match self.subscribe(listener).await {
-                    Ok(open) => break open,
+                    Ok((open, _)) => break open,
                     Err(error) if is_passing(&error) => {}
                     Err(error) => return tracing::debug!(%error, "a subscription has ended"),
                 }
@@ -251,6 +257,11 @@ impl Client {
 }
 
 impl Changes {
+    /// The part of the filter that the server took up. A modern one may leave some out.
+    pub fn granted(&self) -> &SubscriptionFilter {
+        &self.granted
+    }
+
     /// The next change, or `None` when the connection or the subscription is over for good.
     pub async fn next(&mut self) -> Option<Change> {
         StreamExt::next(self).await

@@ -51,24 +51,19 @@ impl Remote {
         request: RequestBuilder,
         attendance: Option<Attendance<'_>>,
     ) -> Result<ClientResponse> {
-        #[derive(Deserialize)]
-        struct Refusal {
-            error: ErrorObject,
-        }
-
         let response = self.authorized(request, attendance).await?;
         let status = response.status();
         if status.is_success() || !response.has_content_type("application/json") {
             return Ok(response.error_for_status().await?);
         }
         let (body, cause) = (response.bytes().await?, HttpError::from_status(status));
-        let Ok(Refusal { error }) = serde_json::from_slice(&body) else {
+        let Some(error) = error_in(&body) else {
             return Err(cause.into());
         };
         if let Some(tap) = self.endpoint.get_tap() {
             tap.show(Direction::Received, &body);
         }
-        Err(Error::from(error).with_cause(cause))
+        Err(error.with_cause(cause))
     }
 
     #[cfg_attr(not(feature = "oauth"), expect(unused_variables))]
@@ -83,4 +78,14 @@ impl Remote {
         }
         Ok(self.http.send(request).await?)
     }
+}
+
+/// The error of a JSON-RPC response, whatever its id.
+pub(super) fn error_in(response: &[u8]) -> Option<Error> {
+    #[derive(Deserialize)]
+    struct Refusal {
+        error: ErrorObject,
+    }
+    let refusal: Refusal = serde_json::from_slice(response).ok()?;
+    Some(refusal.error.into())
 }

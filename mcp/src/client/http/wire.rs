@@ -1,10 +1,12 @@
 //! A connection's frames, each as a POST.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_channel::mpsc;
+use futures_util::future::{Either, select};
 use futures_util::{SinkExt, StreamExt};
 use tieline_http::http::Method;
 use tieline_http::http::header::{ACCEPT, CONTENT_TYPE};
@@ -15,7 +17,7 @@ use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
-use super::remote::{Attendance, Remote};
+use super::remote::{Attendance, Remote, error_in};
 use super::session::{Session, has_expired};
 use super::streams::OldStream;
 use crate::client::inbox::Inbox;
@@ -29,6 +31,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const FAREWELL: Duration = Duration::from_secs(2);
 /// How often a request that found no connection is tried again.
 const CONNECT_RETRIES: usize = 4;
+/// A longer response is not read a second time.
+const MAX_REFUSAL: usize = 4096;
 
 pub(super) struct Wire {
     pub(super) remote: Arc<Remote>,
@@ -195,17 +199,31 @@ impl Wire {
             self.session.send_replace(session.clone());
         }
         let answer = self.read_answer(response, id, &session).await?;
+        let refusal = (answer.len() <= MAX_REFUSAL).then(|| error_in(&answer));
         self.deliver(answer.into()).await;
-        Ok(())
+        // This reaches the call only if the response did not, for its id was null or another's.
+        Err(refusal
+            .flatten()
+            .unwrap_or_else(|| Error::protocol("the response does not have the request's id")))
     }
 
     async fn tell(&self, post: Post) {
-        match timeout(PATIENCE, self.post(&post, &self.current(), None)).await {
-            Ok(Ok(_)) => {}
-            Ok(Err(error)) => {
+        let session = self.current();
+        let closed = pin!(async {
+            self.peer.closed().await;
+            sleep(FAREWELL).await;
+        });
+        match timeout(
+            PATIENCE,
+            select(pin!(self.post(&post, &session, None)), closed),
+        )
+        .await
+        {
+            Ok(Either::Left((Ok(_), _))) => {}
+            Ok(Either::Left((Err(error), _))) => {
                 tracing::warn!(%error, method = post.method, "a message was not delivered")
             }
-            Err(_) => tracing::warn!(method = post.method, "a message was not accepted in time"),
+            _ => tracing::warn!(method = post.method, "a message was not accepted in time"),
         }
     }
 

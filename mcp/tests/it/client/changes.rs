@@ -28,6 +28,7 @@ async fn a_modern_subscription_lasts_and_is_renewed() {
     let (client, mut server) = open(Client::builder(), MODERN).await;
     let (changes, meta) = join!(client.listen(filter()), acknowledge(&mut server));
     let mut changes = changes.unwrap();
+    assert_eq!(*changes.granted(), filter());
     tokio::time::sleep(std::time::Duration::from_secs(600)).await;
     server
         .notify("notifications/tools/list_changed", json!({ "_meta": meta }))

@@ -146,7 +146,19 @@ async fn an_expired_session_is_replaced_once_with_its_settings() {
 
 #[tokio::test]
 async fn a_call_that_may_have_run_fails_at_once_and_is_not_repeated() {
-    let endings: [fn() -> Response; 5] = [
+    let endings: [fn() -> Response; 7] = [
+        || {
+            json(
+                200,
+                json!({ "jsonrpc": "2.0", "id": "other", "result": {} }),
+            )
+        },
+        || {
+            json(
+                200,
+                json!({ "jsonrpc": "2.0", "id": null, "error": { "code": 1 } }),
+            )
+        },
         || short(": hi\n\n"),
         || status(500),
         || status(503),

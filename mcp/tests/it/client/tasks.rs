@@ -116,3 +116,44 @@ async fn a_started_task_can_be_picked_up_by_another_client() {
         ("done".into(), &json!("t1"))
     );
 }
+
+#[cfg(feature = "http-server")]
+#[tokio::test]
+async fn tasks_work_with_our_server_on_http() {
+    use tieline_mcp::server::TaskPolicy;
+    use tieline_mcp::types::{ElicitResult, Object, TaskStatus};
+    use tieline_mcp::{Rounds, Server, ToolDef};
+
+    let ask = async |rounds: Rounds| rounds.confirm("go", "Go on?").await;
+    let server =
+        Server::new("s", "1").mount(ToolDef::new("ask", "Asks", ask).task(TaskPolicy::new()));
+    let listener = tieline_http::Listener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr());
+    tokio::spawn(server.serve_on(listener));
+    let builder =
+        Client::builder().on_elicitation(async |_| Ok(ElicitResult::accept(Object::new())));
+    let start = async || match builder
+        .connect(&url)
+        .await
+        .unwrap()
+        .start_tool("ask", ())
+        .await
+    {
+        Ok(Started::Task(task)) => task.id().to_owned(),
+        other => panic!("{other:?}"),
+    };
+
+    let client = builder.connect(&url).await.unwrap();
+    assert!(client.call::<bool>("ask", ()).await.unwrap());
+    assert_eq!(
+        client.task(start().await).result().await.unwrap().text(),
+        "true"
+    );
+    let task = client.task(start().await);
+    task.cancel().await.unwrap();
+    assert_eq!(
+        task.result().await.unwrap_err().kind(),
+        ErrorKind::Cancelled
+    );
+    assert_eq!(task.get().await.unwrap().status, TaskStatus::Cancelled);
+}
