@@ -196,7 +196,7 @@ impl Gateway {
         if !is_local && auth.is_none_or(Auth::is_optional) && !self.allows_unauthenticated {
             return Err(Error::internal(
                 "other machines could reach the gateway, which authenticates nobody: \
-                 set a token, or allow unauthenticated callers",
+                 require a token, or allow unauthenticated callers",
             ));
         }
         match public_url {

@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tieline_a2a::types::Operation;
-use tieline_http::{Body, Bytes, HttpService, Request, Response, ServerOptions, http};
+use tieline_http::{Body, Bytes, HttpService, Request, Response, ServerOptions, http, response};
 use tieline_jsonrpc::Router;
 use tieline_mcp::types::headers;
 use tower_service::Service;
@@ -77,41 +77,41 @@ where
 
     fn call(&mut self, mut request: http::Request<B>) -> Self::Future {
         let path = request.uri().path();
-        let local = path
-            .strip_prefix(&*self.prefix)
-            .filter(|rest| rest.is_empty() || rest.starts_with('/'));
-        let local = local.unwrap_or(path);
-        let service = match local.trim_end_matches('/') {
-            MCP_PATH => self.protocols.mcp.as_ref(),
-            RPC_PATH => Some(&self.protocols.rpc),
-            "" => None,
-            _ => {
-                // The A2A server expects its own paths, under its whole public path or under none.
-                let own = local
-                    .strip_prefix(A2A_PATH)
-                    .filter(|rest| rest.is_empty() || rest.starts_with('/'));
-                let (own, query) = (
-                    own.unwrap_or(local).trim_start_matches('/'),
-                    request.uri().query(),
-                );
-                let target = format!(
-                    "/{own}{}{}",
-                    query.map_or("", |_| "?"),
-                    query.unwrap_or_default()
-                );
-                let mut parts = request.uri().clone().into_parts();
-                parts.path_and_query = target.parse().ok();
-                if let Some(uri) = http::Uri::from_parts(parts)
-                    .ok()
-                    .filter(|_| self.protocols.a2a.is_some())
-                {
-                    *request.uri_mut() = uri;
-                }
-                self.protocols.a2a.as_ref()
-            }
+        let local = below(path, &self.prefix).unwrap_or(path);
+        let (service, own_path) = match local.trim_end_matches('/') {
+            MCP_PATH => (self.protocols.mcp.as_ref(), local),
+            RPC_PATH => (Some(&self.protocols.rpc), local),
+            "" => (None, local),
+            _ if self.protocols.a2a.is_none() => (None, local),
+            _ => (
+                self.protocols.a2a.as_ref(),
+                below(local, A2A_PATH).unwrap_or(local),
+            ),
         };
+        if let Some(uri) = (own_path != path)
+            .then(|| at_path(request.uri(), own_path))
+            .flatten()
+        {
+            *request.uri_mut() = uri;
+        }
         service.unwrap_or(&self.root).clone().call(request)
     }
+}
+
+fn below<'a>(path: &'a str, prefix: &str) -> Option<&'a str> {
+    match path.strip_prefix(prefix)? {
+        "" => Some("/"),
+        rest => rest.starts_with('/').then_some(rest),
+    }
+}
+
+fn at_path(uri: &http::Uri, path: &str) -> Option<http::Uri> {
+    let target = uri
+        .query()
+        .map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
+    let mut parts = uri.clone().into_parts();
+    parts.path_and_query = Some(target.parse().ok()?);
+    http::Uri::from_parts(parts).ok()
 }
 
 #[derive(Default, Deserialize)]
@@ -137,6 +137,9 @@ fn names_task<'de, D: serde::Deserializer<'de>>(params: D) -> Result<bool, D::Er
 impl Protocols {
     async fn serve_root(&self, request: &Request) -> Response {
         let info = request.info();
+        if info.path() != "/" {
+            return response::text(http::StatusCode::NOT_FOUND, "not found");
+        }
         let mut forwarded = http::Request::new(Body::from(request.body().clone()));
         *forwarded.method_mut() = info.method().clone();
         *forwarded.uri_mut() = info.uri().clone();

@@ -137,7 +137,10 @@ async fn run(arguments: Arguments) -> Result<()> {
         let address = address
             .parse::<u16>()
             .map_or(address.clone(), |port| format!("127.0.0.1:{port}"));
-        let running = gateway.bind(address).await?;
+        let running = gateway.bind(&address).await;
+        let running = running.map_err(|error| {
+            Error::internal(format!("--listen {address}: {error} (see --help)"))
+        })?;
         let a2a = agent.map(|_| format!(" and A2A at {}/a2a", running.url()));
         eprintln!(
             "Serving MCP at {}/mcp{}",

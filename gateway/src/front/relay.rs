@@ -2,6 +2,7 @@
 //! with the answer, so its job waits here in between.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::Value;
 use tieline_jsonrpc::code::INVALID_PARAMS;
@@ -16,7 +17,11 @@ const MAX_WAITING: usize = 4096;
 /// Leaves room in a message for the same text again, as structured content.
 const MAX_ANSWER_BYTES: usize = 12 << 20;
 
-pub(crate) struct Relay<T>(Arc<Shelf<Mutex<Option<Relayed<T>>>>>);
+pub(crate) struct Relay<T> {
+    parked: Arc<Shelf<Mutex<Option<Relayed<T>>>>>,
+    /// After this much silence, progress is reported all the same.
+    heartbeat: Duration,
+}
 
 struct Relayed<T> {
     job: Job<T>,
@@ -28,17 +33,19 @@ struct Relayed<T> {
 
 impl<T> Clone for Relay<T> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self {
+            parked: self.parked.clone(),
+            ..*self
+        }
     }
 }
 
 impl<T: Send + 'static> Relay<T> {
-    pub(crate) fn new() -> Self {
-        Self(Arc::new(Shelf::new(
-            MAX_WAITING,
-            PATIENCE,
-            "open questions",
-        )))
+    pub(crate) fn new(heartbeat: Duration) -> Self {
+        Self {
+            parked: Arc::new(Shelf::new(MAX_WAITING, PATIENCE, "open questions")),
+            heartbeat,
+        }
     }
 
     /// Gives the job's outcome, and all that it said. `start` runs in the first round alone.
@@ -75,7 +82,11 @@ impl<T: Send + 'static> Relay<T> {
             }
             relayed.steps += 1;
             let count = f64::from(relayed.steps);
-            match relayed.job.next().await {
+            let Ok(next) = tokio::time::timeout(self.heartbeat, relayed.job.next()).await else {
+                context.progress(count, None).await?;
+                continue;
+            };
+            match next {
                 Next::Step(Step::Say(block)) => {
                     if let Some(text) = block.as_text() {
                         context.progress_with(count, None, text).await?;
@@ -106,10 +117,10 @@ impl<T: Send + 'static> Relay<T> {
     }
 
     fn park(&self, ticket: &str, relayed: Relayed<T>, context: &Context) -> Result<()> {
-        self.0.lend(ticket, || Mutex::new(Some(relayed)))?;
+        self.parked.lend(ticket, || Mutex::new(Some(relayed)))?;
         // A legacy client is asked within its request, so nothing outlives that.
         if !context.revision().is_modern() {
-            let (shelf, ticket) = (self.0.clone(), ticket.to_owned());
+            let (shelf, ticket) = (self.parked.clone(), ticket.to_owned());
             context
                 .rpc()
                 .after_reply(async move { drop(shelf.remove(&ticket)) });
@@ -119,7 +130,7 @@ impl<T: Send + 'static> Relay<T> {
 
     fn take(&self, ticket: &str) -> Result<Relayed<T>> {
         let parked = self
-            .0
+            .parked
             .remove(ticket)
             .and_then(|parked| lock(&parked).take());
         parked.ok_or_else(|| {

@@ -1,5 +1,7 @@
 //! An agent, served as an MCP tool.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -13,6 +15,8 @@ use crate::{Agent, Error, Result, new_id};
 
 /// The longest name that every model's API takes.
 const MAX_NAME: usize = 64;
+/// A turn may think for longer than clients wait without progress.
+const HEARTBEAT: Duration = Duration::from_secs(20);
 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
@@ -48,7 +52,7 @@ impl Agent {
             "Sends a message to an agent, and gives its answer. {}{skills}",
             self.card.description
         );
-        let (agent, relay) = (self.clone(), Relay::new());
+        let (agent, relay) = (self.clone(), Relay::new(HEARTBEAT));
         let call = async move |arguments: Arguments, context: Context| {
             call(&agent, &relay, arguments, &context).await
         };

@@ -59,6 +59,18 @@ impl Watchers {
         };
         let client = self.host.client(&server).await.map_err(passed_on)?;
         let changes = match client.listen(filter(&client, Some(&uri))).await {
+            Ok(changes)
+                if !changes
+                    .granted()
+                    .resource_subscriptions
+                    .iter()
+                    .flatten()
+                    .any(|it| *it == uri) =>
+            {
+                return Err(Error::invalid_params(
+                    "this resource's server will not watch it",
+                ));
+            }
             Err(error) if error.kind() == ErrorKind::Unsupported => {
                 return Err(Error::invalid_params(
                     "this resource's server reports no changes",

@@ -1,5 +1,7 @@
 //! One request, passed on with its progress, its questions and its `_meta`.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use tieline_jsonrpc::code::{INTERNAL_ERROR, OVERLOADED};
@@ -19,7 +21,8 @@ pub(super) struct Forwarder<T>(Relay<Result<T>>);
 
 impl<T: ServerResult + Send + 'static> Forwarder<T> {
     pub(super) fn new() -> Self {
-        Self(Relay::new())
+        // How long to wait is for the caller to say, so a server's silence reaches it too.
+        Self(Relay::new(Duration::MAX))
     }
 
     pub(super) async fn run(&self, context: &Context, call: impl FnOnce() -> Call<T>) -> Result<T> {
@@ -46,7 +49,7 @@ impl<T: ServerResult + Send + 'static> Forwarder<T> {
                         .clone()
                         .into_iter()
                         .fold(call, |call, (key, value)| call.meta(key, value));
-                    let mut call = call.handler(Caller {
+                    let mut call = call.timeout(None).handler(Caller {
                         outlet: outlet.clone(),
                         capabilities: capabilities.clone(),
                     });

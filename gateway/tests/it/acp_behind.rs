@@ -268,3 +268,19 @@ async fn as_a_tool_a_dropped_call_stops_the_agent_and_an_abandoned_question_hold
         assert_eq!(read(&soon(say("on")).await.unwrap()).0, "on");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_turn_outlasts_its_callers_timeout() {
+    let client = over_mcp(
+        &acp_agent(&Stops::new()).await,
+        tieline_mcp::Client::builder(),
+        ERAS[0],
+    )
+    .await;
+    let call = client.call_tool("coder", message("hang"));
+    assert!(
+        tokio::time::timeout(std::time::Duration::from_secs(600), call)
+            .await
+            .is_err()
+    );
+}

@@ -81,6 +81,34 @@ async fn each_protocol_is_served_at_its_path_and_at_the_root() {
 }
 
 #[tokio::test]
+async fn a_reverse_proxy_may_keep_or_remove_the_public_path() {
+    let listener = tieline_http::Listener::bind("127.0.0.1:0").await.unwrap();
+    let origin = format!("http://{}", listener.local_addr());
+    let gateway = Gateway::new()
+        .agent(acp_agent(&Stops::new()).await)
+        .public_url(format!("{origin}/team/"));
+    let _gateway = gateway.listen(listener).unwrap();
+    for path in ["", "/a2a", "/team", "/team/", "/team/a2a"] {
+        let answer = post(
+            &format!("{origin}{path}"),
+            "tasks/get",
+            json!({ "id": "t" }),
+        )
+        .await;
+        assert_eq!(answer.1["error"]["code"], -32001, "{path}");
+    }
+    let bare = serve(Gateway::new().methods(methods())).await;
+    for path in ["/mcp", "/a2a", "/other"] {
+        assert_eq!(
+            post(&format!("{}{path}", bare.url()), "add", json!([1, 2]))
+                .await
+                .0,
+            404
+        );
+    }
+}
+
+#[tokio::test]
 async fn callers_are_authenticated_everywhere_and_share_nothing() {
     let auth = Auth::bearer(async |token: Secret| match token.expose() {
         name @ ("ada" | "bo") => Ok(Caller::new(name)),
