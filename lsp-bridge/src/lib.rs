@@ -16,6 +16,7 @@
 //! | To | Use |
 //! |---|---|
 //! | ask about code and edit it | [`Workspace`], whose every [`Answer`] has a [`State`] |
+//! | offer that to a model | [`Workspace::tools`] or [`Workspace::server`] |
 //! | add a language server | [`Config`] and [`ServerConfig`] |
 //! | speak LSP yourself | [`Client`] |
 
@@ -29,6 +30,7 @@ mod name;
 mod root;
 mod session;
 mod text;
+mod tools;
 mod workspace;
 
 pub use answer::{
@@ -43,3 +45,7 @@ pub use name::Target;
 pub use text::Encoding;
 pub use tieline_jsonrpc::{Error, ErrorKind, Limits, Result, Transport};
 pub use workspace::Workspace;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/lsp-bridge.md")]
+struct Manual;

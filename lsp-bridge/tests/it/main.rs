@@ -6,3 +6,6 @@ mod edits;
 mod failures;
 mod fake;
 mod navigation;
+#[cfg(target_os = "linux")]
+mod processes;
+mod tools;
