@@ -27,6 +27,7 @@ PYTHON = {
 TYPESCRIPT = {
     "words.ts": "export function greet(n: number): number {\n  return n + 1;\n}\nexport class Cat { feed() {} }\nexport class Dog { feed() {} }\n",
     "main.ts": '\ufeffimport { greet } from "./words";\r\nexport function run() {\r\n  return ["é漢😀", greet(1)];\r\n}\r\n',
+    "extra.ts": "export {};\n",
     "tsconfig.json": '{ "compilerOptions": { "strict": true } }',
 }
 GO = {
@@ -120,7 +121,9 @@ with tempfile.TemporaryDirectory() as folder:
     if server == "clangd":
         commands = [{"directory": str(root), "file": "main.cpp", "arguments": ["c++", "-c", "main.cpp"]}]
         (root / "compile_commands.json").write_text(json.dumps(commands))
-    config.write_text(f"index_timeout = 180\nrequest_timeout = 120\n[servers.{server}]\n")
+    # The pinned rust-analyzer is older than the toolchain, and rightly warns that it cannot expand macros.
+    options = "initialization_options.procMacro.enable = false" * (server == "rust-analyzer")
+    config.write_text(f"index_timeout = 180\nrequest_timeout = 120\n[servers.{server}]\n{options}")
     with Bridge(root, "--config", config) as bridge:
         check(server, root, bridge)
     print(f"{server}: ok")

@@ -43,6 +43,7 @@ pub struct Client {
 }
 
 /// The options of a [`Client`].
+#[derive(Clone)]
 #[must_use]
 pub struct ClientBuilder {
     pub(crate) profile: Profile,

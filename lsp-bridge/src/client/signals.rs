@@ -186,8 +186,11 @@ impl Signals {
     }
 
     fn register(&mut self, item: &Value) {
+        // Servers put the root in a pattern as it is, brackets included.
+        let root = format!("{}/", self.profile.root.display());
         let glob = |watcher: &Value| {
-            GlobBuilder::new(watcher["globPattern"].as_str()?)
+            let pattern = watcher["globPattern"].as_str()?;
+            GlobBuilder::new(pattern.strip_prefix(&root).unwrap_or(pattern))
                 .literal_separator(true)
                 .build()
                 .ok()
@@ -259,4 +262,21 @@ impl Signals {
 /// The members of an array; none for anything else.
 pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_root_in_a_watchers_pattern_is_no_pattern() {
+        let mut signals = Signals::new(Profile {
+            root: "/a [b]".into(),
+            ..Profile::default()
+        });
+        let watchers = json!([{ "globPattern": "/a [b]/**/*.json" }]);
+        signals.register(&json!({ "id": "1", "registerOptions": { "watchers": watchers } }));
+        assert!(signals.watches(Path::new("/a [b]/c/package.json")));
+        assert!(!signals.watches(Path::new("/a [b]/c/notes.txt")));
+    }
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
+use tieline_jsonrpc::Tap;
 
 /// The language servers of a [`Workspace`](crate::Workspace), and its timeouts.
 ///
@@ -20,6 +21,7 @@ pub struct Config {
     pub(crate) servers: Vec<ServerConfig>,
     pub(crate) request_timeout: Duration,
     pub(crate) index_timeout: Duration,
+    pub(crate) tap: Option<Tap>,
 }
 
 impl Default for Config {
@@ -39,6 +41,7 @@ impl Config {
             servers: Vec::new(),
             request_timeout: timeout,
             index_timeout: timeout,
+            tap: None,
         }
     }
 
@@ -62,6 +65,13 @@ impl Config {
     #[must_use]
     pub fn index_timeout(mut self, timeout: Duration) -> Self {
         self.index_timeout = timeout.min(LONGEST_WAIT);
+        self
+    }
+
+    /// Shows every frame of every server to `tap`.
+    #[must_use]
+    pub fn tap(mut self, tap: impl Into<Tap>) -> Self {
+        self.tap = Some(tap.into());
         self
     }
 }
@@ -104,6 +114,8 @@ pub struct ServerConfig {
     /// A symbol search with this many results was cut short.
     pub(crate) search_limit: Option<usize>,
     pub(crate) checker: Option<Checker>,
+    /// It may be a front for another process, and outlive that.
+    pub(crate) may_be_wrapper: bool,
 }
 
 #[derive(Clone)]
@@ -158,6 +170,7 @@ impl ServerConfig {
             min_version: None,
             search_limit: None,
             checker: None,
+            may_be_wrapper: true,
         }
     }
 

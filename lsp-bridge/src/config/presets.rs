@@ -7,17 +7,23 @@ use super::{Checker, Readiness, ServerConfig};
 const SEARCH_LIMIT: usize = 10_000;
 
 pub(super) fn all() -> Vec<ServerConfig> {
+    let direct = |server| ServerConfig {
+        may_be_wrapper: false,
+        ..server
+    };
     vec![
-        rust_analyzer(),
-        pyright("pyright").install("npm install -g pyright"),
-        pyright("basedpyright").install("pip install basedpyright"),
-        python(ServerConfig::command("ty", ["ty", "server"]))
-            .readiness(Readiness::Immediate)
-            .install("pip install ty"),
-        tsc(),
+        direct(rust_analyzer()),
+        direct(pyright("pyright").install("npm install -g pyright")),
+        direct(pyright("basedpyright").install("pip install basedpyright")),
+        direct(
+            python(ServerConfig::command("ty", ["ty", "server"]))
+                .readiness(Readiness::Immediate)
+                .install("pip install ty"),
+        ),
+        direct(tsc()),
         typescript_language_server(),
-        gopls(),
-        clangd(),
+        direct(gopls()),
+        direct(clangd()),
     ]
 }
 

@@ -78,7 +78,12 @@ impl Session {
             }
             reports.insert(file.clone(), items(&report["items"]).cloned().collect());
         }
+        self.add_pushed(files, pulls, &mut reports);
         self.probe().await?;
+        Ok(reports)
+    }
+
+    fn add_pushed(&self, files: &[PathBuf], pulls: bool, reports: &mut Reports) {
         let signals = self.client.signals().borrow();
         for file in files {
             if let Some(pushed) = signals.pushed.get(file)
@@ -91,7 +96,6 @@ impl Session {
                     .extend_from_slice(&pushed.items);
             }
         }
-        Ok(reports)
     }
 
     async fn run(&self, checker: Checker, deadline: Instant) -> Result<()> {
@@ -118,10 +122,9 @@ impl Session {
         for file in files {
             let outdated = {
                 let documents = self.documents.lock();
-                documents
-                    .open
-                    .get(file)
-                    .is_some_and(|document| document.sent_at < documents.changed_at)
+                documents.open.get(file).is_some_and(|document| {
+                    document.is_touched || document.sent_at < documents.changed_at
+                })
             };
             if outdated {
                 self.close(file).await?;

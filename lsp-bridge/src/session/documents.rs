@@ -36,6 +36,8 @@ pub(super) struct Document {
     used_at: Instant,
     /// Whether the server has found symbols in this very text.
     pub(super) had_symbols: bool,
+    /// Its version rose with no change, which a server may not think worth a push.
+    pub(super) is_touched: bool,
 }
 
 impl Documents {
@@ -198,9 +200,39 @@ impl Session {
         }
     }
 
+    /// Gives an open file a new version of the same text, so that no cache can answer for it.
+    pub(super) async fn touch(&self, file: &Path) -> Result<()> {
+        let Some((_, text)) = self.seen(file) else {
+            return Ok(());
+        };
+        let version = self.transmit(file, &text).await?;
+        if let Some(document) = self.documents.lock().open.get_mut(file) {
+            (document.version, document.is_touched) = (version, true);
+        }
+        Ok(())
+    }
+
     /// Records the text only once it is sent, so that a cancelled query leaves both sides agreeing.
     async fn send(&self, file: &Path, text: Arc<Text>) -> Result<()> {
-        let (version, sent_at) = (self.documents.lock().version + 1, Instant::now());
+        let sent_at = Instant::now();
+        let version = self.transmit(file, &text).await?;
+        let document = Document {
+            text,
+            version,
+            sent_at,
+            used_at: sent_at,
+            had_symbols: false,
+            is_touched: false,
+        };
+        let mut documents = self.documents.lock();
+        documents.sent_at = sent_at;
+        documents.open.insert(file.into(), document);
+        Ok(())
+    }
+
+    /// Opens or changes a document at the server, and gives its version.
+    async fn transmit(&self, file: &Path, text: &Text) -> Result<i32> {
+        let version = self.documents.lock().version + 1;
         let mut params = json!({ "textDocument": { "uri": root::uri(file), "version": version } });
         let method = if self.seen(file).is_some() {
             params["contentChanges"] = json!([{ "text": text.for_server() }]);
@@ -211,18 +243,7 @@ impl Session {
             "textDocument/didOpen"
         };
         self.notify(method, params).await?;
-        let mut documents = self.documents.lock();
-        (documents.version, documents.sent_at) = (version, sent_at);
-        documents.open.insert(
-            file.into(),
-            Document {
-                text,
-                version,
-                sent_at,
-                used_at: sent_at,
-                had_symbols: false,
-            },
-        );
-        Ok(())
+        self.documents.lock().version = version;
+        Ok(version)
     }
 }

@@ -124,6 +124,9 @@ impl Session {
         }
         let witnesses = self.documents.lock().witnesses();
         for (file, had_symbols) in witnesses {
+            if self.config.may_be_wrapper {
+                self.touch(&file).await?;
+            }
             match self.raw_outline(&file).await {
                 Ok(outline) if !is_empty(&outline) => return Ok(true),
                 Ok(_) | Err(WorkspaceError::Failed { .. }) if had_symbols => {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use crate::client::Client;
+use crate::client::{Client, ClientBuilder};
 use crate::config::{Endpoint, Readiness, ServerConfig};
 use crate::root::Root;
 
@@ -46,17 +46,11 @@ impl Launcher {
         }
     }
 
-    pub(super) async fn launch(
-        &self,
-        root: &Root,
-        request_timeout: Duration,
-    ) -> crate::Result<Client> {
+    pub(super) async fn launch(&self, root: &Root, client: ClientBuilder) -> crate::Result<Client> {
         let config = &self.config;
-        let mut builder = Client::builder()
-            .root(root.path())
+        let mut builder = client
             .initialization_options(config.initialization_options.clone())
-            .settings(config.settings.clone())
-            .timeout(request_timeout);
+            .settings(config.settings.clone());
         builder.profile.check_token = config.checker.map(|checker| checker.progress_token);
         if let Readiness::Log(mark) = &config.readiness {
             builder.profile.log_mark = Some(mark.clone());

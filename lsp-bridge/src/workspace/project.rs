@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::server::Server;
+use crate::client::{Client, ClientBuilder};
 use crate::config::{Config, ServerConfig};
 use crate::disk::{Event, Tree};
 use crate::error::{Result, WorkspaceError};
@@ -19,7 +20,8 @@ const MAX_SEEDS: usize = 16;
 pub(super) struct Project {
     pub(super) root: Root,
     pub(super) servers: Vec<Server>,
-    pub(super) request_timeout: Duration,
+    /// What the clients of all servers have in common.
+    pub(super) client: ClientBuilder,
     pub(super) index_timeout: Duration,
     /// Absent until the first scan.
     tree: Mutex<Option<Tree>>,
@@ -55,11 +57,14 @@ impl Project {
             .iter()
             .flat_map(|server| &server.extensions)
             .map(|extension| (extension.clone(), 0));
+        let client = Client::builder()
+            .root(root.path())
+            .timeout(config.request_timeout);
         Self {
             root,
             census: Mutex::new(census.collect()),
             servers: config.servers.into_iter().map(Server::new).collect(),
-            request_timeout: config.request_timeout,
+            client: config.tap.into_iter().fold(client, ClientBuilder::tap),
             index_timeout: config.index_timeout,
             tree: Mutex::new(None),
         }

@@ -269,7 +269,7 @@ impl Server {
         let name = &self.config.name;
         let client = self
             .launcher
-            .launch(&project.root, project.request_timeout)
+            .launch(&project.root, project.client.clone())
             .await;
         let client =
             client.map_err(|error| match session::failure(name, "initialize", &error) {

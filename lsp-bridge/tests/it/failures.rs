@@ -125,10 +125,16 @@ async fn repeated_crashes_are_an_error_and_back_off() {
 #[tokio::test]
 async fn a_wrapper_whose_worker_died_is_restarted() {
     let dead = Arc::new(AtomicBool::new(false));
-    let worker_dead = dead.clone();
+    let (worker_dead, cache_is_stale) = (dead.clone(), AtomicBool::new(false));
+    // Like typescript-language-server, it keeps an outline for as long as a version stands.
     let project = Project::scripted(TWO_FILES, move |_, method, _, answer| {
         worker_dead.fetch_and(method != "initialize", SeqCst);
-        Act::Answer(if worker_dead.load(SeqCst) {
+        let is_dead = worker_dead.load(SeqCst);
+        let is_cached = method == "textDocument/documentSymbol" && !cache_is_stale.load(SeqCst);
+        if method == "textDocument/didChange" || !is_dead {
+            cache_is_stale.store(is_dead, SeqCst);
+        }
+        Act::Answer(if is_dead && !is_cached {
             json!([])
         } else {
             answer
