@@ -45,8 +45,8 @@ pub use client::Client;
 #[cfg(feature = "host")]
 pub use tieline_http as http;
 pub use tieline_jsonrpc::{
-    CancelToken, Direction, Error, ErrorKind, Limits, Method, Notification, Result, Router,
-    Runtime, Transport,
+    CancelToken, Direction, Error, ErrorKind, Executor, Limits, Method, Notification, Result,
+    Router, Runtime, Transport,
 };
 pub use tieline_store::Store;
 pub use transcript::Transcript;

@@ -4,6 +4,7 @@
 mod agent;
 mod cases;
 mod client;
+mod executor;
 mod history;
 mod raw;
 mod remote;

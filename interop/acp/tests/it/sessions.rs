@@ -267,3 +267,32 @@ pub(crate) async fn a_login_comes_before_a_session(rig: &Rig) {
         ErrorKind::Unsupported
     );
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_killed_agent_loses_no_turn_that_had_ended() {
+    let rig = Rig::new(crate::Carrier::Stdio, Version::V1);
+    let mut session = rig.session().await;
+    ask(&mut session, "remember milk").await;
+    let mut turn = session.prompt("slow");
+    until_waiting(&mut turn).await;
+    // It has no handler for the signal, and so no chance to store anything more.
+    turn.client().peer().process().unwrap().terminate();
+    assert_eq!(turn.await.unwrap_err().kind(), ErrorKind::Closed);
+
+    let client = rig.client().await;
+    let history = replay(
+        &client,
+        &client.sessions().await.unwrap()[0].session_id,
+        &rig,
+    )
+    .await;
+    let sent = [
+        "> remember milk",
+        "remembered",
+        "> slow",
+        "Wait: failed",
+        "waiting",
+    ];
+    assert_eq!(history, sent[..history.len().max(2)]);
+}
