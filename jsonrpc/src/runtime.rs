@@ -5,8 +5,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::future::{BoxFuture, Either, select};
+use futures_util::future::{BoxFuture, Either, poll_fn, select};
 
+use crate::link::watchdog;
 use crate::{Error, Result};
 
 /// What Tieline needs of an executor other than tokio.
@@ -59,6 +60,19 @@ impl Runtime {
     /// Runs `task` in the background.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.executor().spawn(Box::pin(task));
+    }
+
+    /// Runs a task that holds users' code. If that blocks its thread, another
+    /// thread takes over the waiting for I/O and timers, as it does for a handler.
+    pub fn spawn_watched(&self, task: impl Future<Output = ()> + Send + 'static) {
+        if !self.is_parallel() {
+            return self.spawn(task);
+        }
+        let (runtime, mut task) = (Arc::new(self.clone()), Box::pin(task));
+        self.spawn(poll_fn(move |cx| {
+            let _watch = watchdog::watch(&runtime);
+            task.as_mut().poll(cx)
+        }));
     }
 
     /// Waits for `duration`.

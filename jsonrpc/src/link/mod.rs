@@ -6,7 +6,7 @@ mod driver;
 mod job;
 mod outbox;
 mod stall;
-mod watchdog;
+pub(crate) mod watchdog;
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};

@@ -12,6 +12,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use super::Link;
+use crate::Runtime;
 use crate::unwind::lock;
 
 const TICK: Duration = Duration::from_millis(10);
@@ -26,12 +27,33 @@ static WATCHDOG: LazyLock<Option<Thread>> = LazyLock::new(|| {
     spawned.ok().map(|handle| handle.thread().clone())
 });
 
+/// What a blocked thread may be holding up.
+pub(crate) trait Rescue: Send + Sync + 'static {
+    fn rescue(&self);
+}
+
+impl Rescue for Link {
+    fn rescue(&self) {
+        match self.driver.get().and_then(Weak::upgrade) {
+            Some(driver) => driver.take_over(),
+            None => self.runtime.rescue(),
+        }
+    }
+}
+
+impl Rescue for Runtime {
+    /// Any task from outside wakes a sleeping thread, which then polls for I/O.
+    fn rescue(&self) {
+        self.spawn(async {});
+    }
+}
+
 /// What one thread shows the watchdog.
 #[derive(Default)]
 struct Post {
     /// Odd while a handler is being polled.
     count: AtomicU64,
-    link: Mutex<Weak<Link>>,
+    held_up: Mutex<Option<Weak<dyn Rescue>>>,
 }
 
 struct Seen {
@@ -41,7 +63,7 @@ struct Seen {
 }
 
 thread_local! {
-    static POST: (Arc<Post>, Cell<*const Link>) = {
+    static POST: (Arc<Post>, Cell<*const ()>) = {
         let post = Arc::new(Post::default());
         lock(&POSTS).push(Seen { post: Arc::downgrade(&post), count: 0, ticks: 0 });
         LazyLock::force(&WATCHDOG);
@@ -50,18 +72,19 @@ thread_local! {
 }
 
 /// Watches this thread until it is dropped.
-pub(super) struct Watch {
+pub(crate) struct Watch {
     is_outermost: bool,
 }
 
-pub(super) fn watch(link: &Arc<Link>) -> Watch {
-    let is_outermost = POST.try_with(|(post, last_link)| {
+pub(crate) fn watch<R: Rescue>(held_up: &Arc<R>) -> Watch {
+    let is_outermost = POST.try_with(|(post, last)| {
         let count = post.count.load(Relaxed);
         if count % 2 == 1 {
             return false;
         }
-        if last_link.replace(Arc::as_ptr(link)) != Arc::as_ptr(link) {
-            *lock(&post.link) = Arc::downgrade(link);
+        let address = Arc::as_ptr(held_up).cast();
+        if last.replace(address) != address {
+            *lock(&post.held_up) = Some(Arc::<R>::downgrade(held_up));
         }
         post.count.store(count + 1, SeqCst);
         if IS_ASLEEP.load(SeqCst) && IS_ASLEEP.swap(false, SeqCst) {
@@ -99,7 +122,7 @@ fn patrol() {
     }
 }
 
-/// Rescues the links whose handler has not returned since the last look.
+/// Rescues what is held up by a handler that has not returned since the last look.
 /// Gives whether any handler has been polled meanwhile.
 fn look() -> bool {
     let (mut was_active, mut blocked) = (false, Vec::new());
@@ -116,16 +139,10 @@ fn look() -> bool {
         seen.count = count;
         was_active |= seen.ticks == 0;
         if count % 2 == 1 && seen.ticks == 1 {
-            blocked.extend(lock(&post.link).upgrade());
+            blocked.extend(lock(&post.held_up).as_ref().and_then(Weak::upgrade));
         }
         true
     });
-    for link in blocked {
-        match link.driver.get().and_then(Weak::upgrade) {
-            Some(driver) => driver.take_over(),
-            // Any task from outside wakes a sleeping thread, which then polls for I/O.
-            None => link.runtime.spawn(async {}),
-        }
-    }
+    blocked.iter().for_each(|held_up| held_up.rescue());
     was_active
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tieline_jsonrpc::{
     CallOptions, Context, Dialect, Endpoint, Framing, Limits, Next, Peer, Request, Result, Router,
-    Transport,
+    Runtime, Transport,
 };
 
 use crate::support::{Raw, join, notification, pipe, request, router, settle, soon, values};
@@ -112,6 +112,18 @@ async fn nor_does_work_that_blocks_after_its_reply() {
     assert_eq!(raw.ask(request(1, "block", json!([]))).await["id"], 1);
     raw.assert_idle().await;
     barrier.wait();
+}
+
+/// The timer's worker runs the task, and nobody would be left to watch the next timer.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn nor_does_a_watched_task() {
+    let (release, released) = std::sync::mpsc::sync_channel(0);
+    Runtime::current().unwrap().spawn_watched(async move {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        _ = released.recv_timeout(Duration::from_secs(60));
+    });
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    assert!(release.send(()).is_ok(), "the timer waited for the task");
 }
 
 #[tokio::test]
