@@ -1,0 +1,9 @@
+//! The tests of the checks and of the command.
+
+mod command;
+mod fault;
+mod mutations;
+mod peers;
+mod proxy;
+mod runs;
+mod trace;
