@@ -154,7 +154,15 @@ impl Database {
             .collect::<Result<_>>()?;
         let mut total = None;
         if query.with_total {
-            let sql = format!("SELECT count(*) FROM tieline_records {matching}");
+            let sql = if query.group.is_none() && query.since == i64::MIN {
+                let scope = format!("kind = $1 AND owner = $2 AND {by_group} AND {by_state}");
+                format!(
+                    "SELECT (SELECT coalesce(sum(total), 0)::bigint FROM tieline_totals WHERE {scope}) - count(*)
+                     FROM tieline_records WHERE expires <= now() AND rank >= $5 AND {scope}"
+                )
+            } else {
+                format!("SELECT count(*) FROM tieline_records {matching}")
+            };
             total = Some(count(&self.query_one(&sql, filters).await?, 0)?);
         }
         Ok(Page::new(matches, query.limit, total))
@@ -199,14 +207,16 @@ impl Database {
             .collect()
     }
 
-    /// Deletes some expired records, and says whether there may be more.
+    /// Deletes some expired records and tidies the totals. Says whether there may be more to do.
     pub(super) async fn sweep(&self) -> Result<bool> {
         const AT_ONCE: i64 = 1000;
         let sql = "DELETE FROM tieline_records WHERE serial = ANY (ARRAY(
                        SELECT serial FROM tieline_records WHERE expires <= now()
                        LIMIT $1 FOR UPDATE SKIP LOCKED
                    )) RETURNING 1";
-        Ok(self.query(sql, &[&AT_ONCE]).await?.len() as i64 == AT_ONCE)
+        let deleted = self.query(sql, &[&AT_ONCE]).await?.len() as i64;
+        self.query("SELECT tieline_fold_totals()", &[]).await?;
+        Ok(deleted == AT_ONCE)
     }
 
     async fn query_one(&self, sql: &str, params: &Params<'_>) -> Result<Row> {

@@ -129,3 +129,51 @@ BEGIN
     END IF;
 END
 $$;
+
+-- How many records have a rank, so that a total reads none of them. Each server
+-- process counts in rows of its own, so that no writer waits for another.
+CREATE TABLE tieline_totals (
+    kind    bytea NOT NULL,
+    owner   bytea NOT NULL,
+    state   smallint NOT NULL,
+    process integer NOT NULL,
+    total   bigint NOT NULL,
+    PRIMARY KEY (kind, owner, state, process)
+) WITH (fillfactor = 50);
+
+CREATE FUNCTION tieline_count() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO tieline_totals AS t
+        SELECT kind, owner, state, pg_backend_pid(), change FROM (VALUES
+            (old.kind, old.owner, old.state, old.rank, -1),
+            (new.kind, new.owner, new.state, new.rank, 1)
+        ) AS sides (kind, owner, state, rank, change) WHERE rank IS NOT NULL
+        ON CONFLICT (kind, owner, state, process) DO UPDATE SET total = t.total + excluded.total;
+    RETURN NULL;
+END
+$$;
+
+CREATE TRIGGER count_insert AFTER INSERT ON tieline_records FOR EACH ROW
+    WHEN (new.rank IS NOT NULL) EXECUTE FUNCTION tieline_count();
+CREATE TRIGGER count_update AFTER UPDATE ON tieline_records FOR EACH ROW
+    WHEN (new.rank IS NOT NULL AND (old.rank IS NULL OR old.state <> new.state))
+    EXECUTE FUNCTION tieline_count();
+CREATE TRIGGER count_delete AFTER DELETE ON tieline_records FOR EACH ROW
+    WHEN (old.rank IS NOT NULL) EXECUTE FUNCTION tieline_count();
+
+-- Folds the processes' counts into process 0. It waits for no writer, and so cannot deadlock.
+CREATE FUNCTION tieline_fold_totals() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF pg_try_advisory_xact_lock('tieline_totals'::regclass::oid::bigint) THEN
+        WITH taken AS (
+            DELETE FROM tieline_totals WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM tieline_totals WHERE process <> 0 FOR UPDATE SKIP LOCKED
+            )) RETURNING *
+        )
+        INSERT INTO tieline_totals AS t
+            SELECT kind, owner, state, 0, sum(total) FROM taken GROUP BY kind, owner, state
+            ON CONFLICT (kind, owner, state, process) DO UPDATE SET total = t.total + excluded.total;
+        DELETE FROM tieline_totals WHERE process = 0 AND total = 0;
+    END IF;
+END
+$$;

@@ -193,15 +193,61 @@ async fn work_waits_out_a_crash_of_the_server() {
 #[ignore = "needs PostgreSQL"]
 async fn expired_records_leave_no_rows() {
     let url = database("expired").await;
-    let write = Write::create(key(0)).event(b"e").expire_in(Duration::ZERO);
+    let write = Write::create(key(0))
+        .event(b"e")
+        .rank(0)
+        .expire_in(Duration::ZERO);
     Store::open(&url).await.unwrap().write(write).await.unwrap();
     let _sweeps_at_once = Store::open(&url).await.unwrap();
     let db = admin(&url).await;
-    let sql = "SELECT FROM tieline_records UNION ALL SELECT FROM tieline_events";
+    let sql = "SELECT FROM tieline_records UNION ALL SELECT FROM tieline_events
+               UNION ALL SELECT FROM tieline_totals";
     let swept = async {
         while !db.query(sql, &[]).await.unwrap().is_empty() {
             sleep(Duration::from_millis(20)).await;
         }
     };
     timeout(DEADLINE, swept).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn totals_stay_exact_while_they_are_folded() {
+    let url = database("totals").await;
+    let (store, db) = (&Store::open(&url).await.unwrap(), admin(&url).await);
+    let writers = join_all((0..8).map(async |writer| {
+        for n in 0..50 {
+            let key = key(writer * 50 + n);
+            store
+                .write(Write::create(key.clone()).rank(n))
+                .await
+                .unwrap();
+            store
+                .write(Write::update(key.clone()).state(1))
+                .await
+                .unwrap();
+            if n % 2 == 0 {
+                store.delete(&key).await.unwrap();
+            }
+        }
+    }));
+    let folder = async {
+        loop {
+            db.batch_execute("SELECT tieline_fold_totals()")
+                .await
+                .unwrap();
+        }
+    };
+    tokio::select! {
+        _ = writers => {}
+        () = folder => {}
+    }
+    let all = Query::new("kind", "owner").with_total();
+    for (query, total) in [
+        (all.clone().state(0), 0),
+        (all.clone().state(1), 200),
+        (all, 200),
+    ] {
+        assert_eq!(store.list(&query).await.unwrap().total, Some(total));
+    }
 }
