@@ -169,15 +169,17 @@ def every_entry_passes_tieline_check(bench):
 
     check("acp", *prompts, "--", *bench.command, "acp")
     port, token = REVIEWER_PORT + 1, "--header=Authorization: Bearer secret"
-    environment = {**bench.environment, "TIELINE_TOKEN": "secret"}
-    with subprocess.Popen([*bench.command, "serve", f"127.0.0.1:{port}"], cwd=bench.root, env=environment) as server:
+    environment = {**bench.environment, "TIELINE_TOKEN": "secret", "RUST_LOG": "warn,tieline_jsonrpc=error"}
+    with subprocess.Popen([*bench.command, "serve", f"127.0.0.1:{port}"], cwd=bench.root, env=environment, stderr=subprocess.PIPE, text=True) as server:
         try:
             await_port(port)
             check("a2a", *prompts, token, f"http://127.0.0.1:{port}")
-            check("mcp", '--allow-tool=tieline-agent={"message": "Hello"}', token, f"http://127.0.0.1:{port}/mcp")
+            # The token is a fixed one, so there is no OAuth server to point to.
+            check("mcp", '--allow-tool=tieline-agent={"message": "Hello"}', "--skip=mcp.auth.metadata", token, f"http://127.0.0.1:{port}/mcp")
         finally:
             server.terminate()
-    assert server.returncode == 0
+        log = server.communicate(timeout=90)[1]
+    assert server.returncode == 0 and len(log.splitlines()) == 1, log
 
 
 def the_demonstration_shows_four_protocols(bench):
@@ -193,5 +195,6 @@ SCENARIOS = [
     (failures_of_the_model_are_reported, BOTH),
     (tools_stay_within_bounds, ONE),
     (a_delegate_can_ask_and_be_cancelled, ["anthropic"]),
+    (every_entry_passes_tieline_check, ONE),
     (the_demonstration_shows_four_protocols, ONE),
 ]

@@ -130,11 +130,14 @@ async fn enter(arguments: &Arguments) -> Result<()> {
 }
 
 async fn serve(arguments: &Arguments, address: &str, public_url: Option<&str>) -> Result<()> {
-    let store = arguments.store().await?;
-    let agent = Agent::acp(Acp::in_process(
-        arguments.settings()?.into_server(store.clone()),
-    ))
-    .await?;
+    // Each project has its own tasks. And at shutdown the gateway drains its
+    // store, which must not wait for the sessions that it closes afterwards.
+    let project = std::env::current_dir()?
+        .to_string_lossy()
+        .replace(|c: char| !c.is_alphanumeric(), "-");
+    let project = &project[project.ceil_char_boundary(project.len().saturating_sub(200))..];
+    let store = arguments.store(&format!("tasks{project}")).await?;
+    let agent = Agent::acp(Acp::in_process(arguments.server().await?)).await?;
     let agent = agent.describe(|card| {
         card.description = "Reads, explains and changes the code of one project".into()
     });
@@ -155,10 +158,6 @@ async fn serve(arguments: &Arguments, address: &str, public_url: Option<&str>) -
 
 impl Arguments {
     async fn server(&self) -> Result<Server> {
-        Ok(self.settings()?.into_server(self.store().await?))
-    }
-
-    fn settings(&self) -> Result<Settings> {
         let model = self
             .model
             .as_deref()
@@ -182,10 +181,11 @@ impl Arguments {
             settings.language_servers =
                 tieline_lsp_bridge::Config::load(file).map_err(Error::internal)?;
         }
-        Ok(settings)
+        Ok(settings.into_server(self.store("history").await?))
     }
 
-    async fn store(&self) -> Result<Store> {
+    /// The store that was given, or else a SQLite file of this name.
+    async fn store(&self, name: &str) -> Result<Store> {
         if let Some(url) = &self.store {
             return Store::open(url).await.map_err(Error::internal);
         }
@@ -194,7 +194,7 @@ impl Arguments {
             .join(NAME);
         std::fs::create_dir_all(&folder)
             .map_err(|error| Error::from(error).context(folder.display()))?;
-        Store::sqlite(folder.join("history.db"))
+        Store::sqlite(folder.join(format!("{name}.db")))
             .await
             .map_err(Error::internal)
     }
