@@ -103,7 +103,7 @@ pub fn invalid(field: &str, problem: impl Display) -> Error {
     let (field, problem) = (excerpt(field), problem.to_string());
     let violation = json!({ "field": field, "description": problem });
     let error = match &*field {
-        "" => Error::invalid_params(problem),
+        "" => Error::invalid_params(format_args!("the request {problem}")),
         field => Error::invalid_params(format_args!("`{field}` {problem}")),
     };
     error.with_data([json!({ "@type": BAD_REQUEST, "fieldViolations": [violation] })])

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tieline_http::{Auth, HttpService, Listener, ServerOptions};
-use tieline_jsonrpc::{Dialect, Endpoint, Middleware, Router, Service, Tap};
+use tieline_jsonrpc::{Dialect, Endpoint, Middleware, Router, Runtime, Service, Tap};
 use tieline_store::Store;
 use tokio::net::ToSocketAddrs;
 
@@ -266,7 +266,7 @@ impl Server {
     }
 
     fn build(mut self, bound: Option<SocketAddr>) -> Result<Running> {
-        tieline_jsonrpc::Runtime::current()?;
+        let runtime = Runtime::current()?;
         let url = match (self.public_url, bound) {
             (Some(url), _) => url,
             (None, Some(address)) => {
@@ -317,6 +317,7 @@ impl Server {
         let engine = Engine {
             cards: Cards::new(&self.card, extended, &self.tenants, &self.signers)?,
             agent: self.agent,
+            runtime,
             card: self.card,
             extended_card: self.extended_card,
             tasks: Tasks {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::{FutureExt, TryStreamExt};
 use tieline_http::{Caller, Request, RequestInfo};
-use tieline_jsonrpc::{Payload, Reply};
+use tieline_jsonrpc::{Payload, Reply, Runtime};
 use tieline_store::Key;
 
 use super::card::Cards;
@@ -31,6 +31,8 @@ pub(super) struct Engine {
     pub(super) extended_card: Option<AgentCard>,
     pub(super) cards: Cards,
     pub(super) tasks: Tasks,
+    /// Runs the tasks that hold the agent's code, which may block.
+    pub(super) runtime: Runtime,
     pub(super) tenants: Vec<String>,
     pub(super) interruptible: bool,
     pub(super) reruns: u32,

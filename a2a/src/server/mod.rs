@@ -32,6 +32,7 @@ use std::task::{Context, Poll, Waker};
 
 use futures_util::FutureExt;
 use futures_util::future::select;
+use tieline_jsonrpc::Runtime;
 use tracing::Instrument;
 
 pub use agent::{Agent, Outcome};
@@ -62,6 +63,11 @@ async fn detach<T: Send + 'static>(
 ) -> Result<T> {
     match poll_once(&mut work) {
         Some(output) => output,
-        None => tokio::spawn(work.in_current_span()).await?,
+        None => {
+            let (sender, output) = tokio::sync::oneshot::channel();
+            Runtime::current()?
+                .spawn_watched(work.map(|it| drop(sender.send(it))).in_current_span());
+            output.await.map_err(crate::error::internal)?
+        }
     }
 }

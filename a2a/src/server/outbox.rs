@@ -147,6 +147,10 @@ impl State {
         self.end.is_none()
     }
 
+    pub(super) fn has_stopped(&self) -> bool {
+        self.end == Some(End::Stopped)
+    }
+
     pub(super) fn is_untouched(&self) -> bool {
         self.pushed == 0
     }

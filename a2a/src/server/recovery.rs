@@ -99,7 +99,11 @@ impl Engine {
             previous: Some(Box::new(previous)),
             http: None,
         };
-        tokio::spawn(async { Turn::begin(start, lease, slot, false).await });
+        start
+            .engine
+            .runtime
+            .clone()
+            .spawn_watched(async { drop(Turn::begin(start, lease, slot, false).await) });
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Either, select};
+use futures_util::future::BoxFuture;
 use tieline_http::RequestInfo;
 use tieline_store::{Error as StoreError, Key, Lease, Write};
 use tracing::Instrument;
@@ -86,7 +86,7 @@ impl Turn {
         let ended = match poll_once(&mut work) {
             None => {
                 turn.task.0.outbox.lock().entries = None;
-                tokio::spawn(turn.drive(work));
+                turn.spawn(work);
                 None
             }
             Some(Ok(Outcome::Reply(reply)))
@@ -132,21 +132,37 @@ impl Turn {
         deleted
     }
 
-    async fn drive(self, work: BoxFuture<'static, Result<Outcome>>) {
-        let writer = async {
-            let lost = self.lease.lost().map(|()| false);
-            race(self.write_all(), lost).await;
-            self.task.0.outbox.lock().close(End::Stale);
-        };
-        let worker = work.map(|outcome| self.conclude(outcome));
-        let (writer, worker) = (std::pin::pin!(writer), std::pin::pin!(worker));
-        match select(worker, writer).await {
-            Either::Left(((), writer)) => writer.await,
-            Either::Right(((), worker)) => {
-                self.task.0.cancel.cancel();
-                race(worker, tokio::time::sleep(CLEANUP)).await;
+    /// Gives the agent and its writer a task each, so that an agent which keeps
+    /// its thread busy still sees its token fire.
+    fn spawn(self, work: BoxFuture<'static, Result<Outcome>>) {
+        let writer = Arc::new(self);
+        let worker = writer.clone();
+        tokio::spawn(async move {
+            let lost = writer.lease.lost().map(|()| false);
+            let stored = race(writer.write_all(), lost).await;
+            let mut outbox = writer.task.0.outbox.lock();
+            let has_ended = stored && outbox.has_stopped();
+            outbox.close(End::Stale);
+            drop(outbox);
+            if !has_ended {
+                writer.task.0.cancel.cancel();
             }
-        }
+        });
+        worker
+            .task
+            .0
+            .engine
+            .runtime
+            .clone()
+            .spawn_watched(async move {
+                let overdue = worker
+                    .task
+                    .0
+                    .cancel
+                    .cancelled()
+                    .then(|()| tokio::time::sleep(CLEANUP));
+                worker.conclude(race(work, overdue.map(|()| Ok(Outcome::Canceled))).await);
+            });
     }
 
     /// Puts the turn's last status in the outbox, unless it has lost its task.

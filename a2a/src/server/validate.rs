@@ -37,6 +37,9 @@ pub(super) fn history_length(field: &str, length: Option<i32>) -> Result<()> {
 }
 
 pub(super) fn message(message: &Message) -> Result<()> {
+    if message.parts.is_empty() && *message == Message::default() {
+        return Err(invalid("message", "is required"));
+    }
     required("message.messageId", &message.message_id)?;
     if !matches!(message.role, Role::User | Role::Agent) {
         return Err(invalid("message.role", "must be ROLE_USER or ROLE_AGENT"));

@@ -1,6 +1,7 @@
 //! The engine owns a task's life, whatever its agent does.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -43,6 +44,26 @@ async fn a_cancelled_agent_hears_of_it_and_cannot_write() {
     let canceled = client.cancel(&begin(&client, "go").await.id).await.unwrap();
     assert_eq!(soon(reports.recv()).await, Some(true));
     assert_eq!(client.get_task(&canceled.id).await.unwrap(), canceled);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn an_agent_that_keeps_its_thread_busy_can_be_cancelled() {
+    let ((report, mut reports), busy) = (mpsc::channel(1), Arc::new(AtomicBool::new(false)));
+    let is_busy = busy.clone();
+    let (_server, client) = serve(async move |_: Message, task: Task| {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        busy.store(true, SeqCst);
+        while !task.cancel_token().is_cancelled() {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        report.try_send("stopped").unwrap();
+        Ok(Outcome::Completed)
+    })
+    .await;
+    let task = begin(&client, "go").await;
+    until(&client, &task.id, |_| is_busy.load(SeqCst)).await;
+    soon(client.cancel(&task.id)).await.unwrap();
+    assert_eq!(soon(reports.recv()).await, Some("stopped"));
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

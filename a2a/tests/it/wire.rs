@@ -88,7 +88,7 @@ async fn bad_json_rpc_gets_its_code() {
         ),
         (rpc("Nope", "{}"), -32601, "Nope"),
         (rpc("message/send", HELLO), -32601, "message/send"),
-        (rpc("SendMessage", "null"), -32602, "message.messageId"),
+        (rpc("SendMessage", "null"), -32602, "`message` is required"),
         (
             rpc("SendMessage", &HELLO.replace(r#""hi""#, "7")),
             -32602,
