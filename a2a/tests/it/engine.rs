@@ -53,7 +53,8 @@ async fn an_agent_that_keeps_its_thread_busy_can_be_cancelled() {
     let (_server, client) = serve(async move |_: Message, task: Task| {
         tokio::time::sleep(Duration::from_millis(50)).await;
         busy.store(true, SeqCst);
-        while !task.cancel_token().is_cancelled() {
+        // Bounded, so that a failure cannot keep the runtime from ending.
+        for _ in (0..30_000).take_while(|_| !task.cancel_token().is_cancelled()) {
             std::thread::sleep(Duration::from_millis(5));
         }
         report.try_send("stopped").unwrap();
