@@ -12,12 +12,12 @@ use serde_json::Value;
 use tieline_jsonrpc::{Error, Result, json};
 use tieline_store::{Events, Key, Query, Record, Store, Write};
 
-use super::outlet::{Sent, Streaming, Voice};
+use super::outlet::{Sent, Voice};
 use super::session::Live;
 use super::{Editor, Session, login};
 use crate::edge::no_such_session;
 use crate::types::{
-    Chunk, CurrentMode, Event, ListSessionsParams, Offer, SessionInfo, SessionInfoUpdate,
+    Chunk, Content, CurrentMode, Event, ListSessionsParams, Offer, SessionInfo, SessionInfoUpdate,
     SessionPage, SetTitleParams, SetTitleResult, Setup, Update,
 };
 use crate::{Transcript, lock};
@@ -158,11 +158,14 @@ impl Pending {
     const DELAY: Duration = Duration::from_millis(50);
 
     #[inline]
-    pub(super) fn push_text(&mut self, message: &Streaming, text: &str) {
-        let continues = self.run.as_ref().is_some_and(|(_, id)| *id == message.id);
+    pub(super) fn push_text(&mut self, voice: Voice, id: &str, text: &str) {
+        let continues = self
+            .run
+            .as_ref()
+            .is_some_and(|run| run.0 == voice && run.1 == id);
         if !continues || self.text.len() >= Self::RUN_BYTES {
             self.end_run();
-            self.run = Some((message.voice, message.id.clone()));
+            self.run = Some((voice, id.to_owned()));
         }
         self.text.push_str(text);
     }
@@ -181,6 +184,25 @@ impl Pending {
             .events
             .push_with(|out| json::write(out, &Logged { key, event }));
     }
+}
+
+/// The voice, message and text of a chunk that holds nothing else.
+fn plain_text(event: &Event) -> Option<(Voice, &str, &str)> {
+    let (voice, chunk) = match &event.update {
+        Update::AgentChunk(chunk) => (Voice::Agent, chunk),
+        Update::ThoughtChunk(chunk) => (Voice::Thought, chunk),
+        _ => return None,
+    };
+    let Content::Text(block) = &chunk.content else {
+        return None;
+    };
+    let has_meta = [&event.meta, &chunk.meta, &block.meta]
+        .iter()
+        .any(|it| it.is_some());
+    let has_more =
+        block.annotations.is_some() || !chunk.extra.is_empty() || !block.extra.is_empty();
+    let id = chunk.message_id.as_deref()?;
+    (event.subagent.is_none() && !has_meta && !has_more).then_some((voice, id, &block.text))
 }
 
 impl Session {
@@ -234,7 +256,10 @@ impl Session {
             Update::Notice(_) | Update::State(_) => return,
             // These are told afresh when the session is opened.
             Update::Commands(_) | Update::Config(_) | Update::Mode(_) | Update::Info(_) => {}
-            _ => live.pending.push(event, key),
+            _ => match plain_text(event) {
+                Some((voice, id, text)) => live.pending.push_text(voice, id, text),
+                None => live.pending.push(event, key),
+            },
         }
         self.note_recorded(&mut live.pending, sent);
     }

@@ -6,7 +6,6 @@ use std::task::{self, Poll};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde::{Deserialize, Serialize};
 use tieline_jsonrpc::{CancelToken, Encode, Error, Payload, Result, json};
 
 use super::Session;
@@ -111,7 +110,7 @@ impl Hold {
 }
 
 /// Whose message a chunk is part of.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Voice {
     User,
     Agent,
@@ -142,8 +141,8 @@ impl Voice {
 
 /// A message that is being streamed.
 pub(super) struct Streaming {
-    pub(super) voice: Voice,
-    pub(super) id: String,
+    voice: Voice,
+    id: String,
     /// The params of its chunks, up to their text. Empty until one needs it.
     head: Vec<u8>,
 }
@@ -279,7 +278,7 @@ impl Session {
         let mut sent = Sent::DONE;
         sent.and(self.editor().peer().notify(method::UPDATE, chunk));
         if self.editor().server().keeps_history && sent.0.is_ok() {
-            live.pending.push_text(message, text);
+            live.pending.push_text(voice, &message.id, text);
             self.note_recorded(&mut live.pending, &mut sent);
         }
         sent

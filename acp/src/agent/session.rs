@@ -225,7 +225,7 @@ impl Session {
     }
 
     pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.editor().peer().runtime().spawn(task);
+        self.editor().peer().runtime().spawn_watched(task);
     }
 }
 

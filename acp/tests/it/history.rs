@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tieline_acp::transcript::Entry;
-use tieline_acp::types::ToolStatus;
+use tieline_acp::types::{Chunk, Object, ToolStatus, Update};
 use tieline_acp::{
     Client, Prompt, StopReason, Store, ToolCall, Transcript, Transport, Turn, Version,
 };
@@ -160,4 +160,31 @@ async fn an_update_that_no_client_can_take_costs_only_itself() {
         (transcript.entries().len(), &*transcript.answer()),
         (2, "fine")
     );
+}
+
+#[tokio::test]
+async fn only_plain_chunks_of_one_message_are_stored_joined() {
+    let agent = server(async |_: Prompt, turn: Turn| {
+        let meta = Object::from_iter([("k".into(), 1.into())]);
+        let chunk = |text: &str, id: &str| Chunk::new(text).message_id(id);
+        for chunk in [
+            chunk("a", "1"),
+            chunk("b", "1"),
+            chunk("c", "1").meta(meta),
+            chunk("d", "2"),
+        ] {
+            turn.send(Update::AgentChunk(chunk)).await?;
+        }
+        Ok(StopReason::EndTurn)
+    });
+    let client = Client::over(agent.store(Store::memory()).in_process().unwrap())
+        .await
+        .unwrap();
+    let mut session = client.new_session(CWD).await.unwrap();
+    session.prompt("go").await.unwrap();
+    let (mut replay, mut texts) = (client.load_session(session.id(), CWD), Vec::new());
+    while let Some(event) = replay.next().await {
+        texts.extend(event.unwrap().text().map(str::to_owned));
+    }
+    assert_eq!(texts, ["ab", "c", "d"]);
 }
