@@ -14,6 +14,7 @@ use crate::select::glob;
 use crate::session::Session;
 use crate::suites::Variant;
 use crate::tally::Tally;
+use crate::wire::Frame;
 use crate::wire::redact::Known;
 use crate::{Baseline, Check, Protocol, Report, Side, Target};
 
@@ -230,7 +231,7 @@ impl Checker {
         let is_wanted = |variant: &&Variant| {
             self.revisions.is_empty() || self.revisions.iter().any(|name| name == variant.revision)
         };
-        let (mut refusal, mut was_heard, mut silences) = (None, false, 0);
+        let (mut refusal, mut silences) = (None, 0);
         for variant in suite.variants.iter().filter(is_wanted) {
             let mut session = Session::new(
                 self.clone(),
@@ -250,17 +251,17 @@ impl Checker {
             session.disconnect();
             for frames in session.logs.iter().map(|log| log.frames()) {
                 // What never spoke the protocol has not broken it.
-                let speaks = frames
-                    .iter()
-                    .any(|frame| frame.from == Side::Server && frame.is_response());
-                was_heard |= speaks;
-                if speaks {
+                let speaks = |frame: &Arc<Frame>| {
+                    frame.from == Side::Server
+                        && (frame.is_response() || frame.text.contains("\"jsonrpc\""))
+                };
+                if frames.iter().any(speaks) {
                     tally.watch(suite, &frames, Side::Server);
                 }
             }
             refusal = refusal.or(opened.err());
             silences += session.timeouts_in_a_row;
-            if !was_heard && silences >= 2 {
+            if report.revisions.is_empty() && silences >= 2 {
                 break;
             }
         }

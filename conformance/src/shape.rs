@@ -36,8 +36,8 @@ type Member = (&'static str, Option<char>, Shape);
 type Tokens = Peekable<std::vec::IntoIter<&'static str>>;
 
 impl Shape {
-    /// Shapes are constants of this crate, and a test parses them all.
-    pub(crate) fn parse(mut source: &'static str) -> Self {
+    /// Shapes are constants of this crate, so a fault in one is a panic.
+    fn parse(mut source: &'static str) -> Self {
         let mut tokens = Vec::new();
         while let Some(start) = source.find(|c: char| !c.is_whitespace() && c != ',') {
             source = &source[start..];
@@ -117,6 +117,33 @@ impl Shapes {
             definitions: starts.windows(2).filter_map(definition).collect(),
             null_is_absent,
         }
+    }
+
+    /// Parses a shape. A misspelt name panics here, in any run, and not when some peer's message reaches it.
+    pub(crate) fn shape(&self, source: &'static str) -> Shape {
+        let shape = Shape::parse(source);
+        self.resolve(&shape);
+        shape
+    }
+
+    fn resolve(&self, shape: &Shape) {
+        let inner: Vec<&Shape> = match shape {
+            Shape::Literal(_) => Vec::new(),
+            Shape::Array(item, _) => vec![item],
+            Shape::Either(choices) => choices.iter().collect(),
+            Shape::Object(members) | Shape::Tagged(_, members) => {
+                members.iter().map(|member| &member.2).collect()
+            }
+            Shape::Named(name) => {
+                let definitions = self.definitions.iter().filter(|known| known.0 == *name);
+                let definitions: Vec<_> = definitions.map(|known| &known.2).collect();
+                if definitions.is_empty() {
+                    primitive(name, &Value::Null);
+                }
+                definitions
+            }
+        };
+        inner.iter().for_each(|shape| self.resolve(shape));
     }
 
     /// Says where and how `value`, which stands at path `at`, departs from `shape`.

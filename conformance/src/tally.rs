@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::check::{Judge, Miss, Seen, Verdict};
 use crate::report::{Excerpt, Finding, Outcome, Status};
 use crate::select::select;
-use crate::shape::{Shape, Shapes};
+use crate::shape::Shapes;
 use crate::suites::Suite;
 use crate::wire::redact::{self, Known};
 use crate::wire::{Frame, Side};
@@ -28,7 +28,7 @@ pub(crate) fn watch(
     mut report: impl FnMut(&Arc<Frame>, Verdict),
 ) {
     let (selector, shape) = match check.judge {
-        Judge::Shape(selector, shape) => (selector, Some(Shape::parse(shape))),
+        Judge::Shape(selector, shape) => (selector, Some(shapes.shape(shape))),
         Judge::Each(selector, _) => (selector, None),
         Judge::Probe(_) => return,
     };

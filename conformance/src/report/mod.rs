@@ -12,7 +12,7 @@ use serde::Serialize;
 pub use self::baseline::Baseline;
 pub(crate) use self::html::page;
 use crate::text::shorten;
-use crate::wire::redact::{self, Known};
+use crate::wire::redact::Known;
 use crate::wire::{Kind, Record};
 use crate::{Check, Level, Protocol, Side};
 
@@ -57,7 +57,7 @@ pub struct Excerpt {
 impl Excerpt {
     /// The plain end of a response shows nothing.
     pub(crate) fn of(record: &Record, secrets: &Known) -> Option<Self> {
-        let record = redact::record(record);
+        let record = secrets.record(record);
         let mut lines = Vec::new();
         let has_own_head = record.from == Side::Client || record.kind == Kind::Head;
         if let Some(head) = record.head.as_ref().filter(|_| has_own_head) {
@@ -84,7 +84,7 @@ impl Excerpt {
         }
         Some(Self {
             from: record.from,
-            text: shorten(&secrets.mask(&lines.join("\n")), EXCERPT),
+            text: shorten(&lines.join("\n"), EXCERPT),
         })
     }
 

@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 use crate::tally::Tally;
 use crate::trace::{Closing, Recorder, connections};
 use crate::wire::Record;
-use crate::wire::redact::{self, Known};
+use crate::wire::redact::Known;
 use crate::{Protocol, Report, Selection, Side};
 
 /// The most that is kept of one connection.
@@ -173,12 +173,7 @@ impl Stage {
         };
 
         let mut secrets = Known::default();
-        let headers = sent()
-            .flat_map(|frame| &frame.head)
-            .flat_map(|head| &head.headers);
-        headers
-            .filter(|(name, _)| redact::is_secret(name))
-            .for_each(|(_, value)| secrets.learn(value));
+        sent().for_each(|frame| secrets.notice(frame));
         let checks = self
             .protocol
             .checks()

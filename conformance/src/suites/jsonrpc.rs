@@ -141,18 +141,18 @@ checks! {
         });
     Should "jsonrpc.error.parse" "error_object"
         "Text that is not JSON is answered with -32700" "Reply with -32700 and read on."
-        Probe(|s| garbled(s, |_| "this is not JSON".into())?.has_code(&[-32700]));
+        Probe(|s| is_rejected(&garbled(s, |_| "this is not JSON".into())?, -32700));
     Should "jsonrpc.error.invalid-request" "error_object"
         "A request whose method is not a string is answered with -32600" "Reply with -32600 under the request's id."
         Probe(|s| {
             let request = s.harmless().set("method", 7);
-            s.provoke(request)?.has_code(&[-32600])
+            is_rejected(&s.provoke(request)?, -32600)
         });
     Should "jsonrpc.error.version" "request_object"
         "A request for another JSON-RPC version is refused" "Reply with -32600 unless `jsonrpc` is \"2.0\"."
         Probe(|s| {
             let request = s.harmless().set("jsonrpc", "3.0");
-            s.provoke(request)?.has_code(&[-32600])
+            is_rejected(&s.provoke(request)?, -32600)
         });
     Should "jsonrpc.error.params" "parameter_structures"
         "Parameters that are neither an object nor an array get an error" "Reply with -32600 or -32602."
@@ -242,6 +242,16 @@ fn response_id(message: &Value, f: &Seen<'_>) -> Verdict {
 pub(super) fn garbled(s: &mut Session, garble: impl FnOnce(String) -> Vec<u8>) -> Verdict<Reply> {
     let request = s.harmless().rewrite(garble);
     s.provoke(request)
+}
+
+/// Over HTTP a status alone is a fair answer to what is not a request.
+fn is_rejected(reply: &Reply, code: i64) -> Verdict {
+    let is_bare = (400..500).contains(&reply.status()) && reply.json().get("jsonrpc").is_none();
+    if is_bare {
+        Ok(())
+    } else {
+        reply.has_code(&[code])
+    }
 }
 
 /// Requires the answer that the plain form of a harmless request gets.

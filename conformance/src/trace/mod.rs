@@ -18,7 +18,7 @@ pub use self::relay::relay;
 pub use self::timeline::Timeline;
 pub(crate) use self::timeline::connections;
 use crate::wire::Record;
-use crate::wire::redact::{self, Known};
+use crate::wire::redact::Known;
 
 /// Passes bytes on unchanged, and writes each frame as a line of JSON, without credentials.
 #[derive(Clone)]
@@ -46,12 +46,9 @@ impl Recorder {
         let state = Mutex::new((Some(output), Known::default()));
         Self::with(move |record| {
             let (output, secrets) = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
-            let headers = record.head.iter().flat_map(|head| &head.headers);
-            headers
-                .filter(|(name, _)| redact::is_secret(name))
-                .for_each(|(_, value)| secrets.learn(value));
-            let line = Line::new(&link, redact::record(&record));
-            let text = secrets.mask(&serde_json::to_string(&line).unwrap_or_default()) + "\n";
+            secrets.notice(&record);
+            let line = Line::new(&link, secrets.record(&record));
+            let text = serde_json::to_string(&line).unwrap_or_default() + "\n";
             // One write, so that several processes can share a file.
             if let Some(Err(error)) = output
                 .as_mut()

@@ -92,7 +92,11 @@ impl Log {
 
     /// Adds a record. A batch becomes a frame for each member, and the first is returned.
     pub(crate) fn push(&self, record: Record) -> Arc<Frame> {
-        let (syntax, json) = Syntax::read(&record.text);
+        let (syntax, mut json) = Syntax::read(&record.text);
+        if syntax == Syntax::Broken && record.exchange.is_some() {
+            // The text of an HTTP refusal may quote a message, but it is none.
+            json = Value::Null;
+        }
         let members = json.as_array().filter(|all| all.len() <= MAX_FRAMES);
         let members: Vec<&RawValue> = members
             .and_then(|_| serde_json::from_str(&record.text).ok())

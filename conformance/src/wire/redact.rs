@@ -133,7 +133,7 @@ fn head(head: &Head) -> Head {
 }
 
 /// A message without credentials keeps its exact text.
-pub(crate) fn record(record: &Record) -> Record {
+fn record(record: &Record) -> Record {
     let is_form = |head: &Arc<Head>| head.media_type() == "application/x-www-form-urlencoded";
     let text = match record.text.parse::<Value>() {
         Ok(mut message) => match json(&mut message, false) {
@@ -160,6 +160,27 @@ impl Known {
         if token.len() >= 6 && self.0.len() < 256 && !self.0.iter().any(|known| known == token) {
             self.0.push(token.to_owned());
         }
+    }
+
+    /// Learns the credentials in a record's headers.
+    pub(crate) fn notice(&mut self, record: &Record) {
+        let headers = record.head.iter().flat_map(|head| &head.headers);
+        headers
+            .filter(|(name, _)| is_secret(name))
+            .for_each(|(_, value)| self.learn(value));
+    }
+
+    /// A record without these credentials, or any that can be told by its name.
+    pub(crate) fn record(&self, original: &Record) -> Record {
+        let mut record = record(original);
+        record.text = self.mask(&record.text);
+        if let Some(head) = record.head.as_mut().map(Arc::make_mut) {
+            let values = head.headers.iter_mut().map(|(_, value)| value);
+            values
+                .chain([&mut head.url])
+                .for_each(|value| *value = self.mask(value));
+        }
+        record
     }
 
     pub(crate) fn mask(&self, text: &str) -> String {

@@ -180,7 +180,7 @@ fn only_a_must_of_the_agreed_revision_fails_a_run() {
 #[test]
 fn an_older_server_is_not_held_to_the_revision_that_it_turned_down() {
     let log = r#"before {"method":"notifications/message","params":{"level":"info","data":"up"}}"#;
-    for refusal in ["err -32601", "err -32002", "ok {}"] {
+    for refusal in ["err -32601", "err -32002", "ok {}", "drop"] {
         let fault = format!(
             "<server/discover => {refusal} ; {log} && <tools/list /protocolVersion => ok {{\"tools\":[]}}"
         );
@@ -192,6 +192,43 @@ fn an_older_server_is_not_held_to_the_revision_that_it_turned_down() {
         assert_eq!(report.revisions, ["2025-11-25"]);
         report.assert_clean();
     }
+}
+
+#[test]
+fn an_agent_that_wants_credentials_is_not_accused_of_refusing() {
+    let refuses = "<!agent-card => status 401 ; header www-authenticate Bearer ; drop";
+    let declares = r#"<agent-card => set securitySchemes {"b":{"mtlsSecurityScheme":{}}} ; set securityRequirements [{"schemes":{"b":{}}}]"#;
+    for (faults, enforced) in [
+        (refuses.to_owned(), Status::Skip),
+        (format!("{refuses} && {declares}"), Status::Pass),
+    ] {
+        let report = run("a2a 1.0 http", &faults, &[], PATIENT);
+        assert_eq!(
+            (report.exit_code(), faulty(&report)),
+            (2, vec![]),
+            "{report}"
+        );
+        assert!(report.obstacle.as_ref().unwrap().ends_with("pass --header"));
+        assert_eq!(report.get("a2a.auth.enforced").unwrap().status, enforced);
+    }
+}
+
+#[test]
+fn messages_that_span_lines_fail_rather_than_go_untested() {
+    let report = run(
+        "mcp 2025-11-25 stdio",
+        "<\"initialize\" => raw {\\n\"jsonrpc\": \"2.0\"\\n}",
+        &[],
+        PATIENT / 5,
+    );
+    assert_eq!(report.exit_code(), 1, "{report}");
+    assert!(faulty(&report).contains(&"jsonrpc.frame.json"));
+}
+
+#[test]
+fn an_http_refusal_that_quotes_the_request_is_not_a_message() {
+    let fault = r#"<"3.0" => status 400 ; raw Invalid message: {"jsonrpc":"3.0","method":7}"#;
+    run("mcp 2025-11-25 http", fault, &["jsonrpc"], PATIENT).assert_clean();
 }
 
 #[test]

@@ -92,25 +92,24 @@ checks! {
             let tag = need!(first.header("etag"), "the card has no ETag");
             s.exchange(card_request(s)?.header("if-none-match", tag))?.has_status(304)
         });
-    Must "a2a.auth.enforced" "74-server-authentication-responsibilities"
+    Must "a2a.auth.enforced" "74-server-authentication-responsibilities" [outside]
         "An agent that declares security requirements refuses a request without credentials" "Authenticate before anything else, on every binding."
         Probe(|s| {
-            let reply = anonymous(s, "ListTasks")?;
+            let reply = anonymous_listing(s)?;
             ensure!(reply.is_refusal(), "it listed tasks for an unknown caller")
         });
-    Should "a2a.auth.challenge" "332-error-handling"
+    Should "a2a.auth.challenge" "332-error-handling" [outside]
         "A request without credentials gets 401 with a challenge" "Answer with 401 and WWW-Authenticate."
         Probe(|s| {
-            let reply = anonymous(s, "ListTasks").map_err(Miss::excuse)?;
+            let reply = anonymous_listing(s).map_err(Miss::excuse)?;
             reply.has_status(401)?;
             ensure!(reply.header("www-authenticate").is_some(), "the 401 has no challenge")
         });
-    Must "a2a.extended.protected" "133-extended-agent-card-access-control"
+    Must "a2a.extended.protected" "133-extended-agent-card-access-control" [outside]
         "The extended card needs authentication" "Refuse GetExtendedAgentCard without credentials."
         Probe(|s| {
             need!(offers(s, "extendedAgentCard"), "the card declares no extended card");
-            let request = s.request("GetExtendedAgentCard", json!({})).anonymous();
-            ensure!(s.exchange(request)?.is_refusal(), "it was given to an unknown caller")
+            ensure!(anonymous(s, "GetExtendedAgentCard", json!({}))?.is_refusal(), "it was given to an unknown caller")
         });
     Must "a2a.extended.declared" "334-capability-validation"
         "A declared extended card is served, or reported as not configured" "Implement GetExtendedAgentCard, or drop the capability."
@@ -134,25 +133,16 @@ fn find_empty(value: &Value, at: &str, found: &mut Vec<String>) {
     }
 }
 
-fn anonymous(s: &mut Session, method: &str) -> Verdict<Reply> {
-    let card = s.server();
-    let requirements = items(&card["securityRequirements"]);
-    let asks = |requirement: &Value| {
-        requirement["schemes"]
-            .as_object()
-            .is_some_and(|schemes| !schemes.is_empty())
-    };
+fn anonymous(s: &mut Session, method: &str, params: Value) -> Verdict<Reply> {
     need!(
-        !requirements.is_empty() && requirements.iter().all(asks),
-        "the card requires no credentials"
+        s.note("interface").is_object(),
+        "the card offers no such interface"
     );
-    need!(
-        !s.plan
-            .target
-            .url()
-            .is_some_and(|url| url.contains(['?', '@'])),
-        "the URL itself may hold credentials"
-    );
-    let request = s.request(method, json!({"pageSize": 1})).anonymous();
+    let request = s.request(method, params).anonymous();
     s.exchange(request)
+}
+
+fn anonymous_listing(s: &mut Session) -> Verdict<Reply> {
+    need!(requires_credentials(s), "the card requires no credentials");
+    anonymous(s, "ListTasks", json!({"pageSize": 1}))
 }

@@ -179,7 +179,33 @@ fn open(s: &mut Session) -> Verdict {
     let offer = interface(s, s.revision(), s.variant.binding)?;
     s.url = text(&offer["url"]).to_owned();
     s.notes.insert("interface", Ok(offer));
-    Ok(())
+    // Refusals for want of credentials would be mistaken for wrong answers.
+    need!(
+        !requires_credentials(s) || !s.plan.headers.is_empty(),
+        "the card requires credentials; pass --header"
+    );
+    s.fence().map(drop)
+}
+
+fn requires_credentials(s: &Session) -> bool {
+    let card = s.server();
+    let requirements = items(
+        card.get("securityRequirements")
+            .unwrap_or(&card["security"]),
+    );
+    let asks = |requirement: &Value| {
+        requirement
+            .get("schemes")
+            .unwrap_or(requirement)
+            .as_object()
+            .is_some_and(|schemes| !schemes.is_empty())
+    };
+    let may_be_in_url = s
+        .plan
+        .target
+        .url()
+        .is_some_and(|url| url.contains(['?', '@']));
+    !requirements.is_empty() && requirements.iter().all(asks) && !may_be_in_url
 }
 
 fn required_extensions(card: &Value) -> Vec<&str> {

@@ -7,6 +7,7 @@ mod http;
 mod tools;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -102,7 +103,22 @@ fn introduction(revision: &str) -> Value {
 }
 
 fn discover(s: &mut Session) -> Verdict {
-    let reply = s.call("server/discover", json!({}))?;
+    const BEHIND: Duration = Duration::from_secs(1);
+    let request = s.harmless();
+    let sent = s.send(request);
+    let is_answer = |frame: &Frame| frame.answers(&sent);
+    // Some older servers ignore what they do not know. A ping tells them from one that starts slowly.
+    if !s.is_http() && s.watch(sent.index, BEHIND, is_answer)?.is_none() {
+        let ping = s.request("ping", json!({})).odd();
+        s.send(ping);
+        s.expect(sent.index, "answer", Frame::is_response)?;
+        need!(
+            s.watch(sent.index, s.plan.timeout / 5, is_answer)?
+                .is_some(),
+            "it ignores server/discover"
+        );
+    }
+    let reply = s.reply(&sent)?;
     if reply.error()["code"] == -32601 {
         // A modern server that forgot discovery still gives itself away.
         let request = s.request("tools/list", json!({})).odd();

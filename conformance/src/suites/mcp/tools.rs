@@ -1,7 +1,5 @@
 //! MCP's tools: their definitions, whether hosts accept their schemas, and calls to them.
 
-use std::time::Duration;
-
 use super::*;
 
 const TOOL: &str = "tools/list result.tools[]";
