@@ -184,6 +184,8 @@ pub struct Check {
     pub(crate) is_plain: bool,
     /// It runs even when the handshake was refused.
     pub(crate) is_outside: bool,
+    /// It needs a connection that has had no handshake.
+    pub(crate) is_early: bool,
 }
 
 macro_rules! conditions {
@@ -213,6 +215,7 @@ impl Check {
             consent: None,
             is_plain: false,
             is_outside: false,
+            is_early: false,
         }
     }
 
@@ -228,6 +231,7 @@ impl Check {
         prompt() => consent = Some(Consent::Prompt);
         plain() => is_plain = true;
         outside() => is_outside = true;
+        early() => is_early = true;
     }
 
     /// Where the rule is written.

@@ -64,6 +64,7 @@ impl Selection {
     }
 }
 
+type Probe = (&'static Check, fn(&mut Session) -> Verdict);
 type OnProgress = Arc<dyn Fn(&str, &Check) + Send + Sync>;
 
 /// Checks a server or an agent.
@@ -228,26 +229,35 @@ impl Checker {
         let http = ClientOptions::new()
             .redirects(Redirects::SameOrigin)
             .build()?;
-        let is_wanted = |variant: &&Variant| {
-            self.revisions.is_empty() || self.revisions.iter().any(|name| name == variant.revision)
+        let is_wanted = |revision: &str| {
+            self.revisions.is_empty() || self.revisions.iter().any(|name| name == revision)
         };
         let (mut refusal, mut silences) = (None, 0);
-        for variant in suite.variants.iter().filter(is_wanted) {
+        for variant in suite
+            .variants
+            .iter()
+            .filter(|variant| is_wanted(variant.revision))
+        {
             let mut session = Session::new(
                 self.clone(),
                 *variant,
                 http.clone(),
                 runtime.handle().clone(),
             );
+            let probes = self.probes(*variant, tally);
+            let early = self.probe_early(&mut session, &probes);
             let opened = session.prepare();
             if opened.is_ok() {
+                for (check, verdict, evidence) in early {
+                    tally.add(check, &variant.to_string(), verdict, &evidence);
+                }
                 report.revisions.push(variant.to_string());
                 report.implementation = report
                     .implementation
                     .take()
                     .or((suite.name)(&session.server()));
             }
-            self.probe(&mut session, tally, opened.is_ok());
+            self.probe(&mut session, &probes, tally, opened.is_ok());
             session.disconnect();
             for frames in session.logs.iter().map(|log| log.frames()) {
                 // What never spoke the protocol has not broken it.
@@ -256,7 +266,7 @@ impl Checker {
                         && (frame.is_response() || frame.text.contains("\"jsonrpc\""))
                 };
                 if frames.iter().any(speaks) {
-                    tally.watch(suite, &frames, Side::Server);
+                    tally.watch(suite, &frames, Side::Server, is_wanted);
                 }
             }
             refusal = refusal.or(opened.err());
@@ -271,29 +281,57 @@ impl Checker {
         }
     }
 
-    fn probe(&self, session: &mut Session, tally: &mut Tally, is_open: bool) {
-        let label = session.variant.to_string();
+    /// The probes to send in `variant`.
+    fn probes(&self, variant: Variant, tally: &Tally) -> Vec<Probe> {
         // The rules that watch need the traffic of all probes.
         let is_watched = tally
             .entries
             .iter()
             .any(|(check, _)| !matches!(check.judge, Judge::Probe(_)));
-        let mut lost = None;
-        for check in self.protocol.checks() {
-            let Judge::Probe(probe) = check.judge else {
-                continue;
-            };
-            let is_wanted =
-                self.selection.keeps(check) || is_watched && !self.selection.skips(check);
-            let fits = self.misfit(check, std::slice::from_ref(&label)).is_none()
-                && (session.variant.is_json_rpc() || !check.id.starts_with("jsonrpc."));
-            if !(is_wanted
-                && fits
+        let is_due = |check: &&Check| {
+            (self.selection.keeps(check) || is_watched && !self.selection.skips(check))
+                && self.misfit(check, &[variant.to_string()]).is_none()
+                && (variant.is_json_rpc() || !check.id.starts_with("jsonrpc."))
                 && self.withheld(check).is_none()
-                && (is_open || check.is_outside))
-            {
-                continue;
-            }
+        };
+        let probe = |check: &'static Check| match check.judge {
+            Judge::Probe(probe) => Some((check, probe)),
+            _ => None,
+        };
+        self.protocol
+            .checks()
+            .filter(is_due)
+            .filter_map(probe)
+            .collect()
+    }
+
+    /// Probes of the handshake share a connection, and the last may leave it ready for the rest.
+    /// So a target that starts slowly is usually started once.
+    fn probe_early(
+        &self,
+        session: &mut Session,
+        probes: &[Probe],
+    ) -> Vec<(&'static Check, Verdict, Vec<Arc<Frame>>)> {
+        let mut results = Vec::new();
+        for (check, probe) in probes.iter().filter(|(check, _)| check.is_early) {
+            self.on_progress
+                .iter()
+                .for_each(|report| report(&session.variant.to_string(), check));
+            let start = session.log.len();
+            // Only a fault on a new connection counts.
+            let (verdict, start) = match start > 0 && probe(session).is_ok() {
+                true => (Ok(()), start),
+                false => (session.connect().and_then(|()| probe(session)), 0),
+            };
+            results.push((*check, verdict, session.log.since(start)));
+        }
+        results
+    }
+
+    fn probe(&self, session: &mut Session, probes: &[Probe], tally: &mut Tally, is_open: bool) {
+        let (label, mut lost) = (session.variant.to_string(), None);
+        let is_due = |(check, _): &&Probe| !check.is_early && (is_open || check.is_outside);
+        for (check, probe) in probes.iter().filter(is_due) {
             self.on_progress
                 .iter()
                 .for_each(|report| report(&label, check));

@@ -140,14 +140,22 @@ impl Tally {
         }
     }
 
-    /// Applies every watching check to one connection.
-    pub(crate) fn watch(&mut self, suite: &Suite, frames: &[Arc<Frame>], side: Side) {
+    /// Applies every watching check to one connection, in the revisions that are wanted.
+    pub(crate) fn watch(
+        &mut self,
+        suite: &Suite,
+        frames: &[Arc<Frame>],
+        side: Side,
+        is_wanted: impl Fn(&str) -> bool,
+    ) {
         let shapes = suite.shapes();
         let checks: Vec<_> = self.entries.iter().map(|(check, _)| *check).collect();
         for check in checks {
             let mut passed_in = None;
             watch(check, &shapes, frames, side, |frame, verdict| {
-                if verdict.is_ok() && passed_in.replace(frame.revision()) == Some(frame.revision())
+                if !is_wanted(frame.revision())
+                    || verdict.is_ok()
+                        && passed_in.replace(frame.revision()) == Some(frame.revision())
                 {
                     return;
                 }

@@ -180,7 +180,7 @@ impl Stage {
             .filter(|check| check.binds(Side::Client) && selection.keeps(check));
         let mut tally = Tally::new(checks, secrets);
         logs.iter()
-            .for_each(|frames| tally.watch(self.protocol.suite(), frames, Side::Client));
+            .for_each(|frames| tally.watch(self.protocol.suite(), frames, Side::Client, |_| true));
 
         let mut report = Report::new(self.protocol, Side::Client, "a client".to_owned());
         report.implementation = sent().find_map(|frame| Some(tally.clean(frame.introduction()?)));

@@ -116,6 +116,27 @@ async fn without_consent_no_tool_or_message_crosses_http() {
 }
 
 #[test]
+fn a_sound_server_is_started_once_for_its_newest_revision() {
+    for (protocol, revision) in [
+        (Protocol::Mcp, "2026-07-28"),
+        (Protocol::Mcp, "2025-11-25"),
+        (Protocol::Acp, "2"),
+    ] {
+        let (stage, starts) = (Stage::start(protocol).unwrap(), Arc::new(Mutex::new(0)));
+        let (address, counter) = (stage.address().unwrap(), starts.clone());
+        let serve = move |input, output| {
+            *counter.lock().unwrap() += 1;
+            proxy::streams(input, output, address, String::new(), false);
+        };
+        Checker::new(protocol, Target::streams(serve))
+            .revision(revision)
+            .run()
+            .assert_clean();
+        assert_eq!(*starts.lock().unwrap(), 1, "{protocol} {revision}");
+    }
+}
+
+#[test]
 fn a_crash_costs_one_check() {
     let report = run(
         MODERN,

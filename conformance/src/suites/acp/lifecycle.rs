@@ -186,31 +186,29 @@ checks! {
             s.hang_up();
             s.exit_code().map(drop)
         });
-    Must "acp.initialize.first" "error" [firm("2")]
+    Must "acp.initialize.first" "error" [firm("2"), early]
         "A request before `initialize` gets -32600" "Refuse requests until the handshake."
         Probe(|s| {
-            s.connect()?;
             let params = place(s, None)?;
             let request = s.request("session/new", params).odd();
             s.exchange(request)?.has_code(&[-32600])
         });
-    Must "acp.initialize.bad-version" "initialization#version-negotiation" [since("2")]
+    Must "acp.initialize.bad-version" "initialization#version-negotiation" [since("2"), early]
         "A version that is not a number gets -32602" "Read protocolVersion before anything else."
         Probe(|s| {
             let mut params = introduction(2);
             params["protocolVersion"] = json!("two");
-            s.connect()?;
             let request = s.request("initialize", params).odd();
             s.exchange(request)?.has_code(&[-32602])
         });
-    Must "acp.initialize.negotiation" "initialization#version-negotiation"
+    Must "acp.initialize.negotiation" "initialization#version-negotiation" [early]
         "Asked for an unknown version, the agent answers with its latest" "Never echo the client's version unread, and do not fail."
         Probe(|s| {
-            let mut params = introduction(2);
-            params["protocolVersion"] = json!(65_535);
-            s.connect()?;
-            let request = s.request("initialize", params).odd();
-            let agreed = s.exchange(request)?.result()?["protocolVersion"].clone();
+            let mut params = introduction(65_535);
+            params["clientInfo"] = params["info"].clone();
+            params["clientCapabilities"] = json!({});
+            let agreed = s.call("initialize", params)?.result()?["protocolVersion"].clone();
+            s.is_ready = agreed == version(s);
             ensure!(agreed.as_u64().is_some_and(|agreed| (version(s)..65_535).contains(&agreed)), "it answered {}", brief(&agreed))
         });
 }

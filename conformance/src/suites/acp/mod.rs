@@ -74,7 +74,7 @@ fn observe(frame: &Frame, context: &mut Context) {
     } else {
         frame.result()
     };
-    if let Some(version) = body["protocolVersion"].as_u64() {
+    if let Some(version @ ..=2) = body["protocolVersion"].as_u64() {
         context.revision = if version < 2 { "1" } else { "2" };
     }
     if frame.is_call() {

@@ -168,15 +168,17 @@ checks! {
             s.hang_up();
             s.exit_code().map(drop)
         });
-    Must "mcp.initialize.negotiation" "basic/lifecycle#version-negotiation" [until(LEGACY)]
+    Must "mcp.initialize.negotiation" "basic/lifecycle#version-negotiation" [until(LEGACY), early]
         "Asked for an unknown revision, the server offers one that it has" "Answer with your newest revision; never echo the client's unread."
         Probe(|s| {
-            need!(!s.has_side_stream, "the HTTP+SSE transport has one revision");
-            s.connect()?;
+            need!(!s.is_http() || s.revision() != "2024-11-05", "the HTTP+SSE transport has one revision");
             let reply = s.call("initialize", introduction("1999-01-01"))?;
             // The specification's own example refuses with a list of versions.
             need!(!reply.error()["data"]["supported"].is_array(), "it refused, and listed its revisions");
             let agreed = &reply.result()?["protocolVersion"];
+            if agreed == s.revision() && !s.is_http() {
+                s.is_ready = s.notify("notifications/initialized", Value::Null).is_ok();
+            }
             ensure!(agreed != "1999-01-01", "it claims to speak {agreed}")
         });
 }
