@@ -6,6 +6,7 @@ mod builder;
 mod card;
 #[cfg(feature = "communication")]
 mod communication;
+mod compact;
 mod engine;
 mod front;
 #[cfg(feature = "grpc")]

@@ -2,11 +2,12 @@
 //! that an older release could misread needs a new version.
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use tieline_jsonrpc::json;
 use tieline_jsonrpc::wire::{Object, is_default};
 use tieline_store::{Events, Record};
 
+use super::compact::{brief, millis, plain};
 use crate::Result;
 use crate::error::internal;
 use crate::types::{
@@ -89,7 +90,7 @@ pub(super) enum Entry {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Input {
     /// Without the ids of the task and context, which the record has.
-    #[serde(rename = "is")]
+    #[serde(rename = "is", with = "plain")]
     pub(super) message: Message,
     #[serde(with = "millis")]
     pub(super) at: Timestamp,
@@ -143,7 +144,7 @@ impl From<TaskStatus> for Entry {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Chunk {
-    #[serde(rename = "is")]
+    #[serde(rename = "is", with = "plain")]
     pub(super) artifact: Artifact,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) append: bool,
@@ -241,46 +242,6 @@ impl Entry {
                     .into()
             }
         }
-    }
-}
-
-/// A time as milliseconds since 1970.
-mod millis {
-    use super::*;
-
-    pub(super) fn serialize<S: Serializer>(
-        time: &Timestamp,
-        serializer: S,
-    ) -> Result<S::Ok, S::Error> {
-        serializer.serialize_i64(time.unix_millis())
-    }
-
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
-        deserializer: D,
-    ) -> Result<Timestamp, D::Error> {
-        i64::deserialize(deserializer).map(Timestamp::from_unix_millis)
-    }
-}
-
-/// A status as `[state, millis, message]`, a third of its size on the wire.
-mod brief {
-    use super::*;
-
-    pub(super) fn serialize<S: Serializer>(
-        status: &TaskStatus,
-        serializer: S,
-    ) -> Result<S::Ok, S::Error> {
-        let millis = status.timestamp.unwrap_or_default().unix_millis();
-        (status.state.number(), millis, &status.message).serialize(serializer)
-    }
-
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
-        deserializer: D,
-    ) -> Result<TaskStatus, D::Error> {
-        let (state, millis, message): (TaskState, _, _) = Deserialize::deserialize(deserializer)?;
-        let mut status = TaskStatus::new(state).timestamp(Timestamp::from_unix_millis(millis));
-        status.message = message;
-        Ok(status)
     }
 }
 
