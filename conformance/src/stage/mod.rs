@@ -94,7 +94,7 @@ impl Stage {
     }
 
     /// Where an MCP or ACP client connects over TCP, to speak as on stdio.
-    /// [`relay`](crate::trace::relay) joins real stdio to it.
+    /// [`relay`](crate::trace::relay()) joins real stdio to it.
     pub fn address(&self) -> Option<SocketAddr> {
         self.address
     }
