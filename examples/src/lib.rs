@@ -6,3 +6,7 @@ pub mod agent;
 #[cfg(all(doctest, feature = "agent"))]
 #[doc = include_str!("../../docs/agent.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
