@@ -11,9 +11,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tieline_jsonrpc::{Error, FromContext, Result, excerpt};
 
-use super::rounds::{State, Stop};
+use super::rounds::{State, Stop, check_answerable};
 use super::schema::{self, Input};
-use super::{Context, lock, missing_capability};
+use super::{Context, lock};
 use crate::types::{
     CreateMessageParams, CreateMessageResult, ElicitAction, ElicitParams, ElicitResult,
     InputRequest, ListRootsResult, RawJson, Root,
@@ -161,9 +161,7 @@ impl Rounds {
                 return R::deserialize(answer).map_err(|fault| unfit(key, &fault.to_string()));
             }
         }
-        if let Some(missing) = question.missing_from(self.0.client_capabilities()) {
-            return Err(missing_capability(missing));
-        }
+        check_answerable(&question, &self.0)?;
         self.0.stop_with(|stop| match stop {
             Some(Stop::Questions(questions)) => _ = questions.insert(key.to_owned(), question),
             _ => *stop = Some(Stop::Questions([(key.to_owned(), question)].into())),

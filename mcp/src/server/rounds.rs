@@ -16,8 +16,8 @@ use tieline_jsonrpc::{CallOptions, Error, Result, code, excerpt};
 
 use super::{Context, lock, missing_capability};
 use crate::types::{
-    Adapt, CallToolParams, GetPromptParams, InputRequest, InputRequests, InputResponses, Object,
-    Outcome, RawJson, ReadResourceParams, Revision,
+    Adapt, CallToolParams, FieldKind, GetPromptParams, InputRequest, InputRequests, InputResponses,
+    Object, Outcome, RawJson, ReadResourceParams, Revision,
 };
 
 const MOST_ROUNDS: usize = 100;
@@ -177,15 +177,36 @@ where
     )))
 }
 
+/// Refuses a question that the client did not declare, or that its revision cannot express.
+pub(super) fn check_answerable(question: &InputRequest, context: &Context) -> Result<()> {
+    if let Some(missing) = question.missing_from(context.client_capabilities()) {
+        return Err(missing_capability(missing));
+    }
+    if let InputRequest::Elicit(params) = question
+        && context.revision() < Revision::V2025_11_25
+        && let Some(form) = &params.requested_schema
+        && let Some((name, _)) = form
+            .properties
+            .iter()
+            .find(|(_, it)| it.kind == FieldKind::Array)
+    {
+        let message =
+            format!("The field `{name}` takes several choices, which needs revision 2025-11-25");
+        return Err(Error::new(
+            crate::types::code::MISSING_CLIENT_CAPABILITY,
+            message,
+        ));
+    }
+    Ok(())
+}
+
 /// Puts a question to a legacy client.
 async fn ask_now(
     key: String,
     mut question: InputRequest,
     context: &Context,
 ) -> Result<(String, Value)> {
-    if let Some(missing) = question.missing_from(context.client_capabilities()) {
-        return Err(missing_capability(missing));
-    }
+    check_answerable(&question, context)?;
     // The replicas that share a session must not use one id twice.
     let id = (RandomState::new().hash_one(()) >> 33) as i64;
     if let InputRequest::Elicit(params) = &mut question

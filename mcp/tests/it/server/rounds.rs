@@ -106,6 +106,37 @@ async fn a_form_keeps_its_order_and_its_answer_is_checked() {
 }
 
 #[tokio::test]
+async fn a_choice_of_several_is_not_put_to_a_revision_that_lacks_it() {
+    #[derive(Deserialize, JsonSchema)]
+    enum Topping {
+        Basil,
+        Olives,
+    }
+    #[derive(Deserialize, JsonSchema)]
+    struct Pizza {
+        toppings: Vec<Topping>,
+    }
+    let order = async |rounds: Rounds| -> Result<String> {
+        let pizza = rounds
+            .form::<Pizza>("pizza", "With what?")
+            .await?
+            .accepted();
+        Ok(pizza.map_or(0, |it| it.toppings.len()).to_string())
+    };
+    let server = server().tool("order", "", order);
+    let basil = |_: &Value| accept(json!({ "toppings": ["Basil"] }));
+
+    let mut wire = Wire::open(&server, LEGACY).await;
+    assert_eq!(
+        text(&converse(&mut wire, "order", basil).await["result"]),
+        "1"
+    );
+    let mut wire = Wire::open(&server, Revision::V2025_06_18).await;
+    let refusal = converse(&mut wire, "order", basil).await;
+    assert!(refusal.to_string().contains("`toppings`"), "{refusal}");
+}
+
+#[tokio::test]
 async fn a_question_needs_its_capability() {
     for revision in [LEGACY, MODERN] {
         let mut wire = Wire::open_with(&hotel().0, revision, json!({})).await;
