@@ -354,6 +354,11 @@ impl Session {
         let closed = caught(closing).await;
         self.live().is_shut = true;
         let stored = self.store(|write| write.finished(true).release()).await;
+        let server = self.editor().server();
+        if !server.keeps_history && !self.editor().is_v2() {
+            // No v1 client could list or resume it.
+            let _ = server.store.delete(&self.shared.key).await;
+        }
         #[cfg(feature = "host")]
         self.close_host().await;
         closed.and(stored)

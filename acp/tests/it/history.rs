@@ -120,6 +120,20 @@ async fn a_list_has_pages_and_shows_only_its_owners_sessions() {
 }
 
 #[tokio::test]
+async fn without_a_store_a_closed_v1_session_is_forgotten() {
+    let server = parrot();
+    let connect = async |version| {
+        let client = Client::builder().max_version(version);
+        client.over(server.in_process().unwrap()).await.unwrap()
+    };
+    let (old, new) = (connect(Version::V1).await, connect(Version::V2).await);
+    let session = old.new_session(CWD).await.unwrap();
+    assert_eq!(new.sessions().await.unwrap().len(), 1);
+    session.close().await.unwrap();
+    assert!(new.sessions().await.unwrap().is_empty());
+}
+
+#[tokio::test]
 async fn a_turn_that_cannot_be_stored_does_not_end_well() {
     let agent = parrot().store(Store::new(Memory::new().max_bytes(64 << 10)));
     let client = Client::over(agent.in_process().unwrap()).await.unwrap();
