@@ -59,7 +59,7 @@ fn cases() -> Vec<Case> {
         case("line", "A line of 500 MB", McpStdio, Stdio(long_line), 64.0),
         case("stall", "5,000,000 ACP chunks to a client that stalls", Acp, Stdio(stall), 64.0),
         case("sessions", "20,000 abandoned MCP sessions", McpHttp, Http(sessions), 64.0),
-        case("streams", "10,000 idle MCP event streams", McpHttp, Http(streams), 512.0),
+        case("streams", "10,000 idle MCP event streams", McpHttp, Http(streams), 256.0),
         case("tasks", "100,000 A2A tasks, then a page of 10 within 5 ms", A2a, Http(tasks), 100.0),
     ]
 }
