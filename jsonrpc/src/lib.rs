@@ -76,6 +76,8 @@ pub use runtime::{Executor, Runtime};
 pub use service::{Reply, Request, Service};
 pub use session::{Exchange, Listener, Session};
 pub use transport::{Framing, Incoming, Process, ProcessGuard, Transport};
+#[doc(hidden)]
+pub use unwind::lock;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/jsonrpc.md")]

@@ -11,9 +11,9 @@ pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).map_err(Error::from_panic)
 }
 
-/// Locks a mutex of the engine. Users' code runs under one only inside
-/// [`catch`], so the data is whole even if the lock was poisoned.
+/// Locks a mutex of a Tieline crate. Users' code runs under one only where its
+/// panic is caught, so the data is whole even if the lock was poisoned.
 #[inline]
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
