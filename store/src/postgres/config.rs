@@ -11,7 +11,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::{Error, Result};
@@ -57,6 +57,10 @@ impl Settings {
         if config.get_connect_timeout().is_none() {
             // Short enough that the next of several hosts gets its turn.
             config.connect_timeout(Duration::from_secs(3));
+        }
+        if config.get_hosts().len().max(config.get_hostaddrs().len()) > 1 {
+            // After a failover the first of them may be a standby.
+            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         }
         Ok(Self {
             config,
@@ -175,6 +179,21 @@ mod tests {
         assert_eq!((pool_size, config.get_ssl_mode()), (3, SslMode::Disable));
         assert_eq!(config.get_application_name(), Some("a"));
         assert_eq!(config.get_password(), Some(&b"p?"[..]));
+    }
+
+    #[test]
+    fn of_several_hosts_the_primary_is_chosen() {
+        let settings = Settings::parse("postgres://a.test,b.test/d?sslmode=disable").unwrap();
+        let wanted = settings.config.get_target_session_attrs();
+        assert_eq!(wanted, TargetSessionAttrs::ReadWrite);
+    }
+
+    #[test]
+    fn a_pool_has_from_1_to_1024_connections() {
+        for (size, is_valid) in [(0, false), (1, true), (1024, true), (1025, false)] {
+            let settings = Settings::parse(&format!("postgres://localhost/d?pool_size={size}"));
+            assert_eq!(settings.is_ok(), is_valid, "{size}");
+        }
     }
 
     #[test]

@@ -3,10 +3,10 @@
 use std::error::Error as _;
 use std::time::Duration;
 
-use deadpool_postgres::{Manager, Object, Pool, PoolError};
+use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError};
 use tokio::time::timeout;
+use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{IsolationLevel, Row};
 
 use super::config::Settings;
 use crate::{Error, Result, migration};
@@ -15,7 +15,13 @@ const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
 /// The advisory lock under which replicas take turns to migrate.
 const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"Tieline!");
 /// How long to wait for a connection, and then for a statement.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The statements rely on seeing what was committed while they waited for a lock, whatever the
+/// database's default. And the server must give up on a lock before we do: it would not notice
+/// our leaving, and each abandoned wait would keep one of its connections.
+const SESSION: &str =
+    "SET default_transaction_isolation = 'read committed'; SET lock_timeout = '8s'";
 
 pub(super) type Params<'a> = [&'a (dyn ToSql + Sync)];
 
@@ -25,7 +31,11 @@ pub(super) struct Database(Pool);
 impl Database {
     pub(super) async fn open(settings: &Settings) -> Result<Self> {
         let manager = Manager::new(settings.config.clone(), settings.tls.clone());
-        let pool = Pool::builder(manager).max_size(settings.pool_size).build();
+        let set_up = Hook::async_fn(|client, _| {
+            Box::pin(async { (client.batch_execute(SESSION).await).map_err(HookError::Backend) })
+        });
+        let pool = Pool::builder(manager).max_size(settings.pool_size);
+        let pool = pool.post_create(set_up).build();
         let database = Self(pool.map_err(|error| Error::Failed(error.to_string()))?);
         database.migrate().await?;
         Ok(database)
@@ -33,11 +43,10 @@ impl Database {
 
     async fn migrate(&self) -> Result<()> {
         let mut client = self.client().await?;
-        // At this level, what the last holder of the lock did is visible after waiting for it.
-        let transaction = client
-            .build_transaction()
-            .isolation_level(IsolationLevel::ReadCommitted);
-        let db = transaction.start().await.map_err(failure)?;
+        let db = client.transaction().await.map_err(failure)?;
+        db.batch_execute("SET LOCAL lock_timeout = 0")
+            .await
+            .map_err(failure)?;
         db.execute("SELECT pg_advisory_xact_lock($1)", &[&MIGRATION_LOCK])
             .await
             .map_err(failure)?;
@@ -62,8 +71,19 @@ impl Database {
     }
 
     pub(super) async fn query(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>> {
+        self.query_sending(0, sql, params).await
+    }
+
+    /// Allows a second more for each MiB of `bytes`, or a large write could never be confirmed.
+    pub(super) async fn query_sending(
+        &self,
+        bytes: usize,
+        sql: &str,
+        params: &Params<'_>,
+    ) -> Result<Vec<Row>> {
         let client = self.client().await?;
-        let rows = patiently(async {
+        let patience = PATIENCE + Duration::from_secs(bytes as u64 >> 20);
+        let rows = within(patience, async {
             client
                 .query(&client.prepare_cached(sql).await?, params)
                 .await
@@ -79,9 +99,10 @@ impl Database {
     async fn client(&self) -> Result<Object> {
         timeout(PATIENCE, self.0.get())
             .await
-            .map_err(|_| late("no connection"))?
+            .map_err(|_| late("no connection", PATIENCE))?
             .map_err(|error| match error {
-                PoolError::Backend(error) => failure(error),
+                PoolError::Backend(error)
+                | PoolError::PostCreateHook(HookError::Backend(error)) => failure(error),
                 other => Error::Unavailable(other.to_string()),
             })
     }
@@ -90,17 +111,21 @@ impl Database {
 pub(super) async fn patiently<T>(
     call: impl Future<Output = Result<T, tokio_postgres::Error>>,
 ) -> Result<T> {
-    timeout(PATIENCE, call)
+    within(PATIENCE, call).await
+}
+
+async fn within<T>(
+    patience: Duration,
+    call: impl Future<Output = Result<T, tokio_postgres::Error>>,
+) -> Result<T> {
+    timeout(patience, call)
         .await
-        .map_err(|_| late("no answer"))?
+        .map_err(|_| late("no answer", patience))?
         .map_err(failure)
 }
 
-fn late(what: &str) -> Error {
-    Error::Unavailable(format!(
-        "{what} from PostgreSQL in {} s",
-        PATIENCE.as_secs()
-    ))
+fn late(what: &str, waited: Duration) -> Error {
+    Error::Unavailable(format!("{what} from PostgreSQL in {} s", waited.as_secs()))
 }
 
 pub(super) fn failure(error: tokio_postgres::Error) -> Error {

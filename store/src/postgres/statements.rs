@@ -74,7 +74,7 @@ impl Database {
             &write.keep_last.map(bigint),
             &write.delete,
         ];
-        let row = self.query_one(sql, params).await?;
+        let row = only(self.query_sending(write.bytes(), sql, params).await?)?;
         match column(&row, 0)? {
             "applied" => Ok(Written::new(count(&row, 1)?, count(&row, 2)?)),
             "conflict" => Err(Error::Conflict),
@@ -163,7 +163,7 @@ impl Database {
             } else {
                 format!("SELECT count(*) FROM tieline_records {matching}")
             };
-            total = Some(count(&self.query_one(&sql, filters).await?, 0)?);
+            total = Some(count(&only(self.query(&sql, filters).await?)?, 0)?);
         }
         Ok(Page::new(matches, query.limit, total))
     }
@@ -218,13 +218,11 @@ impl Database {
         self.query("SELECT tieline_fold_totals()", &[]).await?;
         Ok(deleted == AT_ONCE)
     }
+}
 
-    async fn query_one(&self, sql: &str, params: &Params<'_>) -> Result<Row> {
-        self.query(sql, params)
-            .await?
-            .pop()
-            .ok_or_else(|| Error::Failed("a statement gave no row".into()))
-    }
+fn only(mut rows: Vec<Row>) -> Result<Row> {
+    rows.pop()
+        .ok_or_else(|| Error::Failed("a statement gave no row".into()))
 }
 
 fn name(key: &Key) -> [&[u8]; 3] {

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
 use super::failure;
@@ -16,6 +17,16 @@ const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"TieL");
 /// How long to wait for another process to let go of the file.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+const SETTINGS: &str = "
+    PRAGMA foreign_keys = ON;
+    PRAGMA synchronous = FULL;
+    -- On macOS a plain sync leaves the data in the drive's cache.
+    PRAGMA fullfsync = ON;
+    -- Otherwise the log keeps the size of the largest write.
+    PRAGMA journal_size_limit = 8388608;
+    -- Parts of records stay out of the temporary folder, which a container may not have.
+    PRAGMA temp_store = MEMORY;";
 
 /// A connection for reading and one for writing.
 pub(super) fn connections(path: &Path) -> Result<(Connection, Connection)> {
@@ -56,7 +67,9 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
     connection.busy_timeout(PATIENCE)?;
     connection.set_prepared_statement_cache_capacity(32);
-    connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL;")?;
+    // Otherwise a statement is planned anew whenever a value that might matter is bound.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    connection.execute_batch(SETTINGS)?;
     Ok(connection)
 }
 

@@ -3,6 +3,7 @@
 mod executor;
 mod fixture;
 mod input;
+mod limits;
 mod memory;
 mod postgres;
 mod sqlite;

@@ -251,3 +251,42 @@ async fn totals_stay_exact_while_they_are_folded() {
         assert_eq!(store.list(&query).await.unwrap().total, Some(total));
     }
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_stricter_default_isolation_fails_no_write() {
+    let url = database("strict").await;
+    let strict = "ALTER DATABASE strict SET default_transaction_isolation = serializable";
+    execute(&url, strict).await;
+    let store = Store::open(&url).await.unwrap();
+    for written in join_all((0..200).map(|_| store.write(Write::upsert(key(0))))).await {
+        written.unwrap();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_lock_is_waited_for_and_then_given_up_on_the_server_too() {
+    let url = database("locked").await;
+    let (store, db) = (Store::open(&url).await.unwrap(), admin(&url).await);
+    let lock = "BEGIN; LOCK tieline_records IN EXCLUSIVE MODE";
+    db.batch_execute(lock).await.unwrap();
+    let unlock = db.batch_execute("SELECT pg_sleep(2); COMMIT");
+    let (written, unlocked) = tokio::join!(store.write(Write::create(key(0))), unlock);
+    assert!(written.is_ok() && unlocked.is_ok());
+
+    db.batch_execute(lock).await.unwrap();
+    let refused = store.write(Write::create(key(1))).await;
+    assert!(matches!(refused, Err(Error::Unavailable(_))), "{refused:?}");
+    db.batch_execute("COMMIT; SELECT pg_sleep(1)")
+        .await
+        .unwrap();
+    assert_eq!(store.get(&key(1)).await, Ok(None), "it went on waiting");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_write_may_have_256_mib() {
+    let store = Store::open(&database("large").await).await.unwrap();
+    crate::limits::check_the_largest_write(&store).await;
+}

@@ -131,3 +131,15 @@ async fn expired_records_leave_no_rows() {
         .await
         .unwrap();
 }
+
+#[tokio::test]
+async fn the_log_shrinks_after_a_large_write() {
+    let (_folder, path) = scratch();
+    let store = Store::sqlite(&path).await.unwrap();
+    for (id, bytes) in [("large", 12 << 20), ("small", 1)] {
+        let write = Write::create(Key::new("kind", "owner", id)).value(vec![1; bytes]);
+        store.write(write).await.unwrap();
+    }
+    let log = path.with_extension("db-wal").metadata().unwrap();
+    assert!(log.len() <= 8 << 20, "{}", log.len());
+}
