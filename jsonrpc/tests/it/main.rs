@@ -6,6 +6,7 @@ mod executor;
 mod frames;
 mod handlers;
 mod json;
+mod limits;
 mod ordering;
 #[cfg(unix)]
 mod processes;
