@@ -11,6 +11,11 @@ use tonic_types::{BadRequest, ErrorDetail, ErrorInfo, FieldViolation, StatusExt}
 use crate::Error;
 use crate::error::{BAD_REQUEST, Class, ERROR_INFO, details, from_peer};
 
+/// A status travels in headers, of which gRPC's own clients take 8 KiB. Escaping can triple the
+/// message, and the details, which repeat it, grow by a third.
+const MAX_MESSAGE: usize = 1024;
+const MAX_DETAILS: usize = 3072;
+
 /// Leaves messages to [`Protobuf`](crate::types::Protobuf), whose errors name the field.
 pub(crate) struct Opaque;
 
@@ -65,12 +70,16 @@ pub(crate) fn to_status(error: Error) -> Status {
             violations.map(|it| FieldViolation::new(text(&it["field"]), text(&it["description"])));
         Some(BadRequest::new(violations.collect::<Vec<_>>()).into())
     };
-    let details = details(&error).into_iter().filter_map(convert);
-    Status::with_error_details_vec(
-        Code::from(Class::of(error.code).grpc),
-        &error.message,
-        details,
-    )
+    let code = Code::from(Class::of(error.code).grpc);
+    let message = &error.message[..error.message.floor_char_boundary(MAX_MESSAGE)];
+    let status = |details: Vec<Value>| {
+        Status::with_error_details_vec(code, message, details.into_iter().filter_map(convert))
+    };
+    let whole = status(details(&error));
+    if whole.details().len() <= MAX_DETAILS {
+        return whole;
+    }
+    status(details(&Error::new(error.code, "").into_reply()))
 }
 
 pub(crate) fn from_status(status: Status) -> Error {

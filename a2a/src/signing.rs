@@ -9,8 +9,10 @@ use std::fmt;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jsonwebtoken::AlgorithmFamily;
+use jsonwebtoken::crypto::{self, CryptoProvider, rust_crypto};
+use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 pub use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey};
-use jsonwebtoken::{crypto, jwk::JwkSet};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -51,6 +53,7 @@ impl CardSigner {
 
     /// Adds a signature to `card`.
     pub fn sign(&self, card: &mut AgentCard) -> Result<()> {
+        choose_provider();
         let unsigned = unsigned_members(card);
         if !unsigned.is_empty() {
             tracing::warn!(
@@ -97,19 +100,22 @@ impl CardVerifier {
         self
     }
 
-    /// Trusts the keys of a JSON Web Key Set.
+    /// Trusts the keys of a JSON Web Key Set. Those that cannot verify a card are skipped, and
+    /// a set without any other is refused.
     pub fn jwks(mut self, json: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct KeySet {
+            keys: Vec<Value>,
+        }
+
         let bad = |error: &dyn fmt::Display| internal(format!("the key set is not valid: {error}"));
         let json = json.trim_start_matches('\u{feff}');
-        let set: JwkSet = serde_json::from_str(json).map_err(|error| bad(&error))?;
-        for jwk in set.keys {
-            let key = DecodingKey::from_jwk(&jwk).map_err(|error| bad(&error))?;
-            let key_id = jwk
-                .common
-                .key_id
-                .ok_or_else(|| bad(&"a key has no `kid`"))?;
-            self.keys.push((key_id, key));
+        let set: KeySet = serde_json::from_str(json).map_err(|error| bad(&error))?;
+        let usable: Vec<_> = set.keys.into_iter().filter_map(signing_key).collect();
+        if usable.is_empty() {
+            return Err(bad(&"it holds no signing key with a `kid`"));
         }
+        self.keys.extend(usable);
         Ok(self)
     }
 
@@ -118,6 +124,7 @@ impl CardVerifier {
         if card.signatures.is_empty() {
             return Err(Error::protocol("the agent card is not signed"));
         }
+        choose_provider();
         let known = known(card);
         let forms = [
             sdk_form(&known),
@@ -147,6 +154,9 @@ impl CardVerifier {
         let (key_id, key) = self.keys.iter().find(|(id, _)| *id == header.kid)?;
         // A public key must never be taken for an HMAC secret.
         let usable = header.crit.is_none() && key.family().algorithms().contains(&header.alg);
+        // The library slices an Edwards key without checking its length.
+        let usable = usable
+            && (key.family() != AlgorithmFamily::Ed || key.try_get_as_bytes().ok()?.len() >= 32);
         let signed = |payload| {
             let input = format!("{}.{payload}", signature.protected);
             crypto::verify(&signature.signature, input.as_bytes(), key, header.alg).unwrap_or(false)
@@ -160,6 +170,20 @@ impl fmt::Debug for CardVerifier {
         let key_ids: Vec<_> = self.keys.iter().map(|(id, _)| id).collect();
         f.debug_tuple("CardVerifier").field(&key_ids).finish()
     }
+}
+
+/// With both of its back ends compiled in, the library picks neither and panics.
+fn choose_provider() {
+    if CryptoProvider::try_get_default().is_none() {
+        _ = rust_crypto::DEFAULT_PROVIDER.install_default();
+    }
+}
+
+fn signing_key(jwk: Value) -> Option<(String, DecodingKey)> {
+    let jwk: Jwk = serde_json::from_value(jwk).ok()?;
+    let key = DecodingKey::from_jwk(&jwk).ok()?;
+    let signs = (jwk.common.public_key_use).is_none_or(|it| it == PublicKeyUse::Signature);
+    signs.then_some((jwk.common.key_id?, key))
 }
 
 /// The members of `card` that a signature in the SDKs' form leaves out, as JSON

@@ -7,15 +7,12 @@ use std::time::Duration;
 use serde_json::Value;
 use tieline_http::http::header::{ACCEPT, CACHE_CONTROL, ETAG, IF_NONE_MATCH};
 use tieline_http::http::{HeaderMap, HeaderValue, StatusCode};
-use tieline_http::{
-    AddressFilter, AddressKind, Backoff, ClientOptions, HttpClient, Secret, Url, is_loopback,
-    parse_url,
-};
+use tieline_http::{AddressFilter, Backoff, ClientOptions, Secret, Url, parse_url};
 use tieline_jsonrpc::Tap;
 use tokio::time::Instant;
 
-use super::Client;
 use super::link::Link;
+use super::{Client, reach};
 use crate::binding::{VERSION_HEADER, is_version};
 use crate::types::{AgentCard, AgentInterface, Binding, CARD_PATH, VERSION};
 use crate::{Error, Result, legacy};
@@ -95,7 +92,7 @@ impl ClientBuilder {
 
     /// Sets which addresses the card may send the client to. By default a card from
     /// a public address can name only public ones.
-    pub fn filter(mut self, filter: AddressFilter) -> Self {
+    pub fn address_filter(mut self, filter: AddressFilter) -> Self {
         self.filter = Some(filter);
         self
     }
@@ -125,8 +122,8 @@ impl ClientBuilder {
     }
 
     /// Sets how long a call may take. Default: 60 s. Messages and open streams have no limit.
-    pub fn timeout(mut self, timeout: Option<Duration>) -> Self {
-        self.timeout = timeout;
+    pub fn timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.timeout = timeout.into();
         self
     }
 
@@ -179,7 +176,8 @@ impl ClientBuilder {
     /// Uses a card that came some other way, such as from a registry. Nothing is sent.
     pub fn with_card(self, card: AgentCard) -> Result<Client> {
         self.verify(&card)?;
-        let (interface, url) = self.choose(&card)?;
+        let interface = self.choose(&card)?;
+        let url = reach::address(&interface, None)?;
         self.finish(card, interface, url, None)
     }
 
@@ -223,22 +221,17 @@ impl ClientBuilder {
             _ => read_card(response).await.map_err(unread)?,
         };
         self.verify(&card)?;
-        let (interface, target) = self.choose(&card)?;
-        if target.origin() != fetched.url.origin() {
-            if fetched.url.scheme() == "https" && target.scheme() != "https" {
-                return Err(Error::protocol(
-                    "the card, read over HTTPS, names an interface without TLS",
-                ));
-            }
-            if self.filter.is_none() && is_public(&http, &fetched.url).await {
-                self.filter = Some(AddressFilter::public());
-            }
+        let interface = self.choose(&card)?;
+        let target = reach::address(&interface, Some(&fetched.url))?;
+        reach::keep_tls(&fetched.url, &target)?;
+        if self.filter.is_none() {
+            self.filter = reach::filter(&http, &fetched.url, &target).await?;
         }
         self.finish(card, interface, target, Some(fetched))
     }
 
-    /// The best interface that this client can speak, and its URL.
-    fn choose(&self, card: &AgentCard) -> Result<(AgentInterface, Url)> {
+    /// The best interface that this client can speak.
+    fn choose(&self, card: &AgentCard) -> Result<AgentInterface> {
         let rank = |interface: &AgentInterface| {
             let binding = interface
                 .binding()
@@ -272,9 +265,7 @@ impl ClientBuilder {
         };
         let mut interface = interface.clone();
         interface.tenant = self.tenant.clone().or(interface.tenant);
-        let url = address(&interface)
-            .map_err(|error| error.context("the card's interface is unusable"))?;
-        Ok((interface, url))
+        Ok(interface)
     }
 
     fn finish(
@@ -288,7 +279,7 @@ impl ClientBuilder {
             .filter
             .clone()
             .into_iter()
-            .fold(self.options(), ClientOptions::filter);
+            .fold(self.options(), ClientOptions::address_filter);
         let link = Link::new(interface, url, options, self.timeout, self.tap.clone())?;
         let extensions = self.extensions.clone();
         let client = Client {
@@ -336,9 +327,11 @@ impl Fetched {
             .get(CACHE_CONTROL)
             .and_then(|it| it.to_str().ok())
             .unwrap_or_default();
+        let control = control.to_ascii_lowercase();
         let max_age = control
             .split(',')
-            .find_map(|it| it.trim().strip_prefix("max-age=")?.parse().ok());
+            .find_map(|it| it.trim().strip_prefix("max-age=")?.parse().ok())
+            .filter(|_| !control.contains("no-cache") && !control.contains("no-store"));
         Self {
             url,
             etag: headers.get(ETAG).cloned(),
@@ -352,29 +345,6 @@ async fn read_card(response: tieline_http::ClientResponse) -> Result<AgentCard> 
     let mut card: Value = response.error_for_status().await?.json().await?;
     legacy::upgrade_card(&mut card);
     super::link::decode(card.to_string().as_bytes())
-}
-
-/// A name that does not resolve here, as behind a proxy, counts as public.
-async fn is_public(http: &HttpClient, url: &Url) -> bool {
-    let addresses = http.resolve(url).await.unwrap_or_default();
-    addresses.is_empty()
-        || addresses
-            .into_iter()
-            .any(|it| AddressKind::of(it) == AddressKind::Public)
-}
-
-/// gRPC's `host:port` says nothing of TLS, so only this machine is reached without it.
-fn address(interface: &AgentInterface) -> Result<Url> {
-    let url = &interface.url;
-    if interface.binding() != Some(Binding::Grpc) || url.contains("://") {
-        return Ok(parse_url(url)?);
-    }
-    let plain = parse_url(&format!("http://{url}"))?;
-    Ok(if is_loopback(&plain) {
-        plain
-    } else {
-        parse_url(&format!("https://{url}"))?
-    })
 }
 
 impl fmt::Debug for ClientBuilder {

@@ -4,16 +4,19 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::time::Duration;
 
-use futures_util::Stream;
+use futures_util::{FutureExt, Stream};
 use tieline_http::{Backoff, HttpError};
 use tieline_jsonrpc::code;
 
+use super::link::{advise, is_too_large};
 use super::{Client, Updates};
 use crate::types::{
     Assembly, Message, SendMessageRequest, SendMessageResponse, StreamResponse, Task,
     TaskArtifactUpdateEvent, TaskState, TaskStatus, TaskStatusUpdateEvent,
 };
 use crate::{Error, ErrorKind, Reason, Result};
+
+const LINGER: Duration = Duration::from_secs(1);
 
 /// The events of one task, until it ends or asks for something.
 ///
@@ -33,6 +36,8 @@ pub struct Following {
     /// The state may be that of the question which was just answered.
     stale: bool,
     through_questions: bool,
+    /// Nobody will read the events.
+    skips: bool,
     failed: bool,
     pauses: Backoff,
     failures: Backoff,
@@ -101,6 +106,7 @@ impl Following {
             partial: false,
             stale: false,
             through_questions: false,
+            skips: false,
             failed: false,
             pauses: Backoff::new(Duration::from_millis(50), Duration::from_secs(5))
                 .attempts(u32::MAX),
@@ -133,6 +139,7 @@ impl Following {
 
     /// Skips the remaining events, and gives the whole task or the direct answer.
     pub async fn finish(mut self) -> Result<SendMessageResponse> {
+        self.skips = true;
         while !self.is_over() {
             self.ready.clear();
             self.advance().await?;
@@ -168,8 +175,14 @@ impl Following {
             return self.attach(&id).await;
         };
         match stream.next().await {
-            Some(Ok(event)) => self.take(event),
-            Some(Err(error)) if error.kind() == ErrorKind::Protocol => return Err(error),
+            Some(Ok(event)) => {
+                let is_last = event.status().is_some_and(|it| it.state.is_terminal());
+                self.take(event);
+                if let Some(stream) = self.stream.take_if(|_| is_last) {
+                    await_end(stream);
+                }
+            }
+            Some(Err(error)) if error.kind() == ErrorKind::Protocol => return Err(advise(error)),
             ended => {
                 tracing::debug!(error = ?ended.and_then(Result::err), "a task's stream ended early");
                 self.stream = None;
@@ -216,6 +229,10 @@ impl Following {
                 self.ready.extend(changes(assembly, &task));
                 (*assembly, self.partial) = (Assembly::new(task), false);
             }
+            (Some(assembly), event) if self.skips => {
+                assembly.apply(event);
+                self.pauses.reset();
+            }
             (Some(assembly), event) => {
                 assembly.apply(event.clone());
                 self.ready.push_back(event);
@@ -248,6 +265,13 @@ impl Following {
         if self.ready.len() > before {
             self.pauses.reset();
         }
+    }
+}
+
+/// Lets a stream's end arrive in the background. Dropping it before would close its connection.
+fn await_end(mut stream: Updates) {
+    if stream.next().now_or_never().is_none() {
+        tokio::spawn(async move { tokio::time::timeout(LINGER, stream.next()).await });
     }
 }
 
@@ -292,11 +316,10 @@ fn was_unreachable(error: &HttpError) -> bool {
 
 fn is_transient(error: &Error) -> bool {
     match (error.cause::<HttpError>(), error.kind()) {
+        _ if is_too_large(error) || Reason::of(error).is_some() => false,
         (Some(http), _) => http.is_transient(),
         (_, ErrorKind::Timeout | ErrorKind::Closed) => true,
-        (_, ErrorKind::Peer) if Reason::of(error).is_none() => {
-            error.is_retryable() || error.code() == code::INTERNAL_ERROR
-        }
+        (_, ErrorKind::Peer) => error.is_retryable() || error.code() == code::INTERNAL_ERROR,
         _ => false,
     }
 }

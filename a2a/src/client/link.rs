@@ -7,15 +7,16 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tieline_http::http::{HeaderMap, Method, StatusCode};
+use tieline_http::http::{HeaderMap, Method};
 use tieline_http::reqwest::RequestBuilder;
-use tieline_http::{Bytes, ClientOptions, ClientResponse, HttpClient, Url};
-use tieline_jsonrpc::{Tap, json};
+use tieline_http::{
+    Bytes, ClientOptions, ClientResponse, HttpClient, HttpError, HttpErrorKind, Url,
+};
+use tieline_jsonrpc::{Tap, code, json};
 
 use crate::binding::{MEDIA_TYPE, VERSION_HEADER, is_version, text};
-use crate::error::{Class, from_peer};
 use crate::types::*;
-use crate::{Error, Result, legacy};
+use crate::{Error, ErrorKind, Result, legacy};
 
 pub(super) struct Link {
     pub(super) interface: AgentInterface,
@@ -139,8 +140,8 @@ impl Link {
         read: impl Fn(&[u8]) -> Result<R> + Send + 'static,
     ) -> Result<Answers<R>> {
         let mut response = self.http.send(request).await?;
-        let status = response.status();
-        if status.is_success() && response.is_event_stream() {
+        let refused = response.status_error();
+        if refused.is_none() && response.is_event_stream() {
             let events = response
                 .events()
                 .err_into()
@@ -153,10 +154,12 @@ impl Link {
             response = response.error_for_status().await?;
         }
         let body: Bytes = response.bytes().await?;
-        match read(&body) {
-            Err(error) if error.kind() == crate::ErrorKind::Peer => Err(error),
-            _ if !status.is_success() => Err(refusal(status)),
-            answer => Ok(stream::iter([answer]).boxed()),
+        match (read(&body), refused) {
+            (answer, None) => Ok(stream::iter([Ok(answer?)]).boxed()),
+            (Err(error), Some(refused)) if error.kind() == ErrorKind::Peer => {
+                Err(error.with_cause(refused))
+            }
+            (_, Some(refused)) => Err(refused.into()),
         }
     }
 
@@ -173,10 +176,23 @@ fn is_json(response: &ClientResponse) -> bool {
     response.has_content_type("application/json") || response.has_content_type(MEDIA_TYPE)
 }
 
-/// The error for a status whose body is none of A2A's.
-fn refusal(status: StatusCode) -> Error {
-    let class = Class::find(|class| class.http == status.as_u16());
-    from_peer(class, &format!("the server answered {status}"), Vec::new())
+/// Whether an answer was over this side's size limit, or over that of a Tieline agent.
+pub(super) fn is_too_large(error: &Error) -> bool {
+    let here = error.cause().map(HttpError::kind) == Some(HttpErrorKind::TooLarge);
+    let there = error.code() == code::INTERNAL_ERROR
+        && (error.data()).is_some_and(|data| data["limit"] == "message_bytes");
+    here || there
+}
+
+/// Adds the way out to an error that is about an answer's size.
+pub(super) fn advise(error: Error) -> Error {
+    if !is_too_large(&error) {
+        return error;
+    }
+    error.context(
+        "the answer is too large: ask for less history, take the task's events from `start`, \
+         or raise both the agent's `Limits::message_bytes` and `ClientOptions::max_response`",
+    )
 }
 
 pub(super) async fn first<R>(mut answers: impl Stream<Item = Result<R>> + Unpin) -> Result<R> {

@@ -5,6 +5,7 @@ mod follow;
 #[cfg(feature = "grpc")]
 mod grpc;
 mod link;
+mod reach;
 mod rest;
 mod rpc;
 
@@ -239,6 +240,7 @@ impl Client {
             Operation::SendMessage => answer.await,
             _ => self.link.timed(answer).await,
         }
+        .map_err(link::advise)
     }
 
     /// Waits for the first event, so that a refusal is this call's error on every binding.
@@ -253,6 +255,7 @@ impl Client {
             Operation::SendStreamingMessage => opened.await,
             _ => self.link.timed(opened).await,
         }
+        .map_err(link::advise)
     }
 }
 

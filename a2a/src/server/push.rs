@@ -48,7 +48,7 @@ impl Push {
     }
 
     /// Sets which addresses webhooks may have.
-    pub fn filter(mut self, filter: AddressFilter) -> Self {
+    pub fn address_filter(mut self, filter: AddressFilter) -> Self {
         self.filter = filter;
         self
     }
@@ -68,7 +68,7 @@ impl Push {
     pub(super) fn build(self) -> Result<impl Poster> {
         let options = self
             .http
-            .filter(self.filter)
+            .address_filter(self.filter)
             .redirects(Redirects::None)
             .timeout(TIMEOUT);
         Ok(HttpPoster {

@@ -2,13 +2,16 @@
 
 use std::sync::{Arc, Mutex};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::json;
 use tieline_a2a::http::http::StatusCode;
 use tieline_a2a::http::{AddressFilter, HttpService, Listener, Request, ServerOptions, response};
 use tieline_a2a::signing::{
     Algorithm, CardSigner, CardVerifier, DecodingKey, EncodingKey, unsigned_members,
 };
-use tieline_a2a::types::{AgentExtension, AgentInterface, CARD_PATH, HttpAuthSecurityScheme};
+use tieline_a2a::types::{
+    AgentCardSignature, AgentExtension, AgentInterface, CARD_PATH, HttpAuthSecurityScheme,
+};
 use tieline_a2a::{AgentCard, Binding, Client};
 
 use crate::support::*;
@@ -120,7 +123,7 @@ async fn a_client_revalidates_a_stale_card_and_prefers_the_current_version() {
     assert_eq!(client.run("hi").await.unwrap().text(), "hi");
 
     let guarded = Client::builder()
-        .filter(AddressFilter::public())
+        .address_filter(AddressFilter::public())
         .connect(&url)
         .await
         .unwrap();
@@ -189,4 +192,33 @@ async fn a_signature_covers_the_card_and_only_trusted_keys_count() {
         unsigned_members(&awkward()),
         ["/description", "/securityRequirements"]
     );
+}
+
+#[test]
+fn a_key_set_gives_its_usable_keys() {
+    let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+    let private = EncodingKey::from_ec_pem(pair.serialize_pem().as_bytes()).unwrap();
+    let (x, y) = pair.public_key_raw()[1..].split_at(32);
+    let [x, y] = [x, y].map(|bytes| BASE64_URL_SAFE_NO_PAD.encode(bytes));
+    let others = [
+        json!({"kty": "new", "kid": "new"}),
+        json!({"kty": "EC", "crv": "P-256", "x": x, "y": y}),
+        json!({"kty": "EC", "crv": "P-256", "x": x, "y": y, "kid": "one", "use": "enc"}),
+    ];
+    let trust = |keys: &[_]| CardVerifier::new().jwks(&json!({ "keys": keys }).to_string());
+    assert!(trust(&others).is_err());
+
+    let usable = [
+        json!({"kty": "OKP", "crv": "Ed25519", "x": "AAAA", "kid": "short"}),
+        json!({"kty": "EC", "crv": "P-256", "x": x, "y": y, "kid": "one"}),
+    ];
+    let verifier = trust(&[&others[..], &usable].concat()).unwrap();
+    let header = BASE64_URL_SAFE_NO_PAD.encode(r#"{"alg":"EdDSA","kid":"short"}"#);
+    let signer = CardSigner::new("one", Algorithm::ES256, private);
+    // Only the first 16 signatures count.
+    for (before, is_verified) in [(15, true), (16, false)] {
+        let mut card = card().signatures(vec![AgentCardSignature::new(&header, "AAAA"); before]);
+        signer.sign(&mut card).unwrap();
+        assert_eq!(verifier.verify(&card).is_ok(), is_verified);
+    }
 }

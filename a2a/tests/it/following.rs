@@ -210,3 +210,36 @@ async fn following_stops_at_a_question_unless_told_otherwise() {
         ["task:Which one?", "WORKING", "yes", "COMPLETED"]
     );
 }
+
+#[tokio::test]
+async fn a_connection_is_kept_when_a_stream_ends_just_after_its_task() {
+    use futures_util::{StreamExt, stream};
+    use tieline_a2a::http::{Event, HttpService, Listener, Request, ServerOptions};
+
+    let (report, mut callers) = tokio::sync::mpsc::channel(1);
+    let answer = async move |request: Request| {
+        report.send(request.remote_addr().unwrap()).await.unwrap();
+        let task = r#"{"result":{"task":{"id":"a","status":{"state":"TASK_STATE_COMPLETED"}}}}"#;
+        let end = tokio::time::sleep(Duration::from_millis(20));
+        let events = stream::iter([Event::new(task)]).chain(stream::pending());
+        request.events(events.take_until(end))
+    };
+    let listener = Listener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr());
+    tokio::spawn(listener.serve(HttpService::new(answer, ServerOptions::new())));
+    let interface = tieline_a2a::types::AgentInterface::at(url, tieline_a2a::Binding::JsonRpc);
+    let mut card = card().supported_interfaces([interface]);
+    card.capabilities.streaming = Some(true);
+    let client = Client::builder().with_card(card).unwrap();
+    let mut last = None;
+    soon(async {
+        loop {
+            client.run("hi").await.unwrap();
+            if std::mem::replace(&mut last, callers.recv().await) == last {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    })
+    .await;
+}

@@ -127,7 +127,7 @@ async fn private_addresses_are_refused_at_registration_and_at_delivery() {
                 .await
         }
     };
-    let push = Push::new().filter(AddressFilter::public().allow_host("allowed.test"));
+    let push = Push::new().address_filter(AddressFilter::public().allow_host("allowed.test"));
     let server =
         start(server().push(push.http(ClientOptions::new().no_proxy().resolver(resolve)))).await;
     let client = connect(&server).await;

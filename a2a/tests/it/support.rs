@@ -274,6 +274,6 @@ pub(crate) async fn pushed(events: &mut mpsc::Receiver<StreamResponse>) -> Vec<S
 pub(crate) fn local_push() -> Push {
     let quickly = Backoff::new(Duration::from_millis(5), Duration::from_millis(20));
     Push::new()
-        .filter(AddressFilter::public().allow_loopback())
+        .address_filter(AddressFilter::public().allow_loopback())
         .retries(quickly)
 }

@@ -323,3 +323,29 @@ async fn a_message_past_the_limit_is_refused_and_one_below_it_is_not() {
         assert!(client.send("x".repeat(13 << 20)).await.is_err());
     }
 }
+
+#[tokio::test]
+async fn a_proxys_refusal_in_json_keeps_its_status_and_its_delay() {
+    use tieline_a2a::http::http::StatusCode;
+    use tieline_a2a::http::{HttpError, HttpService, Listener, Request, ServerOptions, response};
+
+    let refuse = async |_: Request| {
+        let mut response = response::json(StatusCode::FORBIDDEN, r#"{"message":"no"}"#);
+        response.headers_mut().insert("retry-after", 7.into());
+        response
+    };
+    let listener = Listener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr());
+    tokio::spawn(listener.serve(HttpService::new(refuse, ServerOptions::new())));
+    for binding in [
+        tieline_a2a::Binding::JsonRpc,
+        tieline_a2a::Binding::HttpJson,
+    ] {
+        let interface = tieline_a2a::types::AgentInterface::at(&url, binding);
+        let client = Client::builder().with_card(card().supported_interfaces([interface]));
+        let error = soon(client.unwrap().follow("x")).await.unwrap_err();
+        let refusal = error.cause::<HttpError>().unwrap();
+        assert_eq!(refusal.status(), Some(StatusCode::FORBIDDEN));
+        assert_eq!(refusal.retry_after().unwrap().as_secs(), 7);
+    }
+}

@@ -160,5 +160,5 @@ pub(super) fn a2a() -> tieline_a2a::Server {
         Ok(Outcome::Completed)
     };
     tieline_a2a::Server::new(card, run)
-        .push(Push::new().filter(AddressFilter::public().allow_loopback()))
+        .push(Push::new().address_filter(AddressFilter::public().allow_loopback()))
 }

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde_json::{Map, Value};
 
@@ -14,6 +15,7 @@ struct Inner {
     owner: String,
     scopes: Vec<String>,
     claims: Map<String, Value>,
+    expiry: Option<SystemTime>,
 }
 
 impl Caller {
@@ -52,6 +54,13 @@ impl Caller {
         self
     }
 
+    /// Says when the credentials stop being accepted. A WebSocket that they opened closes then.
+    #[must_use]
+    pub fn with_expiry(mut self, expiry: SystemTime) -> Self {
+        Arc::make_mut(&mut self.0).expiry = Some(expiry);
+        self
+    }
+
     /// The user or service, unique within its issuer.
     pub fn subject(&self) -> &str {
         &self.0.subject
@@ -81,6 +90,11 @@ impl Caller {
     /// The token's claims, or what the verifier attached.
     pub fn claims(&self) -> &Map<String, Value> {
         &self.0.claims
+    }
+
+    /// When the credentials stop being accepted, if the verifier knows.
+    pub fn expiry(&self) -> Option<SystemTime> {
+        self.0.expiry
     }
 }
 

@@ -1,15 +1,16 @@
 //! Access tokens in JWT form, checked against the issuer's published keys.
 
-use std::sync::{Arc, PoisonError, RwLock};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use jsonwebtoken::crypto::{CryptoProvider, rust_crypto};
 use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
+use jsonwebtoken::jwk::{Jwk, KeyOperations, PublicKeyUse};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Header, Validation};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use tieline_jsonrpc::lock;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::Instant;
 
@@ -33,7 +34,7 @@ pub struct JwtVerifier {
     cooldown: Duration,
     url: Secret,
     client: HttpClient,
-    keys: Arc<RwLock<Option<Arc<KeySet>>>>,
+    keys: Arc<std::sync::Mutex<Option<Arc<KeySet>>>>,
     /// Held during a fetch, so that there is one at a time.
     last_fetch: Arc<Mutex<Option<Fetch>>>,
 }
@@ -122,11 +123,7 @@ impl JwtVerifier {
 
     /// The current keys, if one of them fits `header`.
     fn cached(&self, header: &Header) -> Option<Arc<KeySet>> {
-        let set = self
-            .keys
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()?;
+        let set = lock(&self.keys).clone()?;
         let usable = set.fetched.elapsed() < self.refresh_after.saturating_add(USABLE_FOR);
         (usable && set.keys.iter().any(|key| key.fits(header))).then_some(set)
     }
@@ -194,7 +191,7 @@ impl JwtVerifier {
             keys,
             fetched: Instant::now(),
         });
-        *self.keys.write().unwrap_or_else(PoisonError::into_inner) = Some(set);
+        *lock(&self.keys) = Some(set);
         Ok(())
     }
 
@@ -214,9 +211,15 @@ impl JwtVerifier {
             Some(Value::Array(scopes)) => scopes.iter().filter_map(Value::as_str).collect(),
             _ => Vec::new(),
         };
-        let caller = Caller::new(subject)
+        let mut caller = Caller::new(subject)
             .with_issuer(&self.issuer)
             .with_scopes(scopes);
+        if let Some(seconds) = claims.get("exp").and_then(Value::as_f64)
+            && let Ok(exp) = Duration::try_from_secs_f64(seconds)
+            && let Some(expiry) = UNIX_EPOCH.checked_add(exp.saturating_add(self.leeway))
+        {
+            caller = caller.with_expiry(expiry);
+        }
         Ok(caller.with_claims(claims))
     }
 }
@@ -263,7 +266,8 @@ impl Key {
         let signs = matches!(
             jwk.common.public_key_use,
             None | Some(PublicKeyUse::Signature)
-        );
+        ) && (jwk.common.key_operations)
+            .is_none_or(|operations| operations.contains(&KeyOperations::Verify));
         let algorithm = jwk
             .common
             .key_algorithm

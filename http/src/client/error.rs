@@ -33,9 +33,9 @@ pub enum HttpErrorKind {
 #[derive(Clone, Debug)]
 pub struct HttpError {
     kind: HttpErrorKind,
-    message: String,
+    pub(super) message: String,
     origin: Option<String>,
-    pub(super) status: Option<StatusCode>,
+    status: Option<StatusCode>,
     pub(super) retry_after: Option<Duration>,
 }
 
@@ -52,7 +52,7 @@ impl HttpError {
     }
 
     /// The error for a response with this status.
-    pub fn from_status(status: StatusCode) -> Self {
+    pub(super) fn from_status(status: StatusCode) -> Self {
         Self {
             status: Some(status),
             ..Self::new(
@@ -64,6 +64,14 @@ impl HttpError {
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(HttpErrorKind::Invalid, message)
+    }
+
+    /// The error for `what`, such as "the response", being over a client's size limit.
+    pub fn too_large(what: &str, limit: usize) -> Self {
+        Self::new(
+            HttpErrorKind::TooLarge,
+            format!("{what} is over the limit of {limit} bytes (`ClientOptions::max_response`)"),
+        )
     }
 
     pub(crate) fn at(mut self, url: &Url) -> Self {
@@ -81,7 +89,7 @@ impl HttpError {
         self.status
     }
 
-    /// How long the server asked the client to wait, if it gave a number of seconds.
+    /// How long the server asked the client to wait.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }

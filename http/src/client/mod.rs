@@ -16,7 +16,7 @@ use http::{HeaderMap, Method};
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{IntoUrl, RequestBuilder};
 use tokio::time::{Instant, timeout_at};
-use url::{Host, Url};
+use url::{Host, ParseError, Url};
 
 pub use error::{HttpError, HttpErrorKind};
 pub use options::{ClientOptions, Redirects};
@@ -25,6 +25,7 @@ pub use response::{ClientResponse, EventStream};
 use crate::info::header;
 
 const MAX_REDIRECTS: usize = 10;
+const NO_SCHEME: &str = "the URL must start with http:// or https://";
 
 /// Sends requests under one set of [`ClientOptions`]. Clones share their connections.
 ///
@@ -226,17 +227,17 @@ async fn within<T>(
 
 /// Parses an `http` or `https` URL. The error does not quote it.
 pub fn parse_url(url: &str) -> Result<Url, HttpError> {
-    let url = Url::parse(url)
-        .map_err(|error| HttpError::invalid(format!("the URL is not valid: {error}")))?;
-    check_scheme(&url).map(|()| url)
+    match Url::parse(url) {
+        Ok(url) => check_scheme(&url).map(|()| url),
+        Err(ParseError::RelativeUrlWithoutBase) => Err(HttpError::invalid(NO_SCHEME)),
+        Err(error) => Err(HttpError::invalid(format!("the URL is not valid: {error}"))),
+    }
 }
 
 fn check_scheme(url: &Url) -> Result<(), HttpError> {
     match url.scheme() {
         "http" | "https" => Ok(()),
-        _ => Err(HttpError::invalid(
-            "the URL must start with http:// or https://",
-        )),
+        _ => Err(HttpError::invalid(NO_SCHEME)),
     }
 }
 

@@ -97,8 +97,8 @@ impl ClientOptions {
         self
     }
 
-    /// Sends every request through this proxy. By default the system's proxies (`HTTPS_PROXY`,
-    /// `NO_PROXY` and so on) serve all hosts but this machine.
+    /// Sends every request through this HTTP or SOCKS proxy. By default the system's proxies
+    /// (`HTTPS_PROXY`, `NO_PROXY` and so on) serve all hosts but this machine.
     #[must_use]
     pub fn proxy(mut self, url: impl Into<Secret>) -> Self {
         self.proxy = Proxy::Url(url.into());
@@ -129,7 +129,7 @@ impl ClientOptions {
 
     /// Reaches only the addresses that `filter` admits. By default any is reached.
     #[must_use]
-    pub fn filter(mut self, filter: AddressFilter) -> Self {
+    pub fn address_filter(mut self, filter: AddressFilter) -> Self {
         self.resolver.filter = filter;
         self
     }
@@ -204,11 +204,11 @@ impl ClientOptions {
         tls.alpn_protocols = vec![if self.http2_only { "h2" } else { "http/1.1" }.into()];
         let builder = |resolver: Resolver| {
             let builder = reqwest::Client::builder();
-            #[cfg(feature = "http2")]
-            let builder = if self.http2_only {
-                builder.http2_prior_knowledge()
-            } else {
-                builder
+            let builder = match self.http2_only {
+                // Here reqwest repeats what the server says that it did not begin.
+                #[cfg(feature = "http2")]
+                true => builder.http2_prior_knowledge(),
+                _ => builder.retry(reqwest::retry::never()),
             };
             builder
                 .tls_backend_preconfigured(tls.clone())
@@ -219,7 +219,6 @@ impl ClientOptions {
                 // meets one as it closes cannot be told from a request that ran.
                 .pool_idle_timeout(Duration::from_secs(4))
                 .redirect(reqwest::redirect::Policy::none())
-                .retry(reqwest::retry::never())
         };
         // The proxy is the user's choice, so the filter is for what lies behind it.
         let to_proxy = || {
@@ -235,8 +234,10 @@ impl ClientOptions {
                 only: Some(Matcher::from_system()),
             }),
             Proxy::Url(url) => {
-                let proxy = reqwest::Proxy::all(url.expose())
-                    .map_err(|_| HttpError::invalid("the proxy URL is not valid"))?;
+                let proxy = reqwest::Proxy::all(url.expose()).ok();
+                let proxy = proxy.filter(|_| is_proxy(url.expose())).ok_or_else(|| {
+                    HttpError::invalid("the proxy URL is not a valid HTTP, HTTPS or SOCKS URL")
+                })?;
                 Some(Proxied {
                     client: to_proxy().proxy(proxy).build()?,
                     only: None,
@@ -269,6 +270,13 @@ impl ClientOptions {
         }
         Ok(headers)
     }
+}
+
+/// reqwest takes a proxy of any other scheme too, and then connects without it.
+fn is_proxy(url: &str) -> bool {
+    const SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
+    url.split_once("://")
+        .is_none_or(|(scheme, _)| SCHEMES.contains(&&*scheme.to_ascii_lowercase()))
 }
 
 impl fmt::Debug for ClientOptions {

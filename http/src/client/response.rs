@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use futures_util::Stream;
@@ -17,11 +17,13 @@ use tokio::time::{Instant, timeout};
 use url::Url;
 
 use super::{HttpError, HttpErrorKind, within};
-use crate::Event;
 use crate::info::{has_content_type, header};
+use crate::{Event, MAX_MESSAGE};
 
 /// How many characters of a refusal's body an error quotes.
 const EXCERPT: usize = 200;
+/// The most room that an event inherits from earlier ones.
+const ROOMY: usize = 4 << 10;
 
 /// A response whose body has not been read yet.
 pub struct ClientResponse {
@@ -83,35 +85,37 @@ impl ClientResponse {
         self.has_content_type("text/event-stream")
     }
 
+    /// The error that any status but 2xx stands for. The body stays unread.
+    pub fn status_error(&self) -> Option<HttpError> {
+        if self.status().is_success() {
+            return None;
+        }
+        let mut error = HttpError::from_status(self.status()).at(self.url());
+        error.retry_after = self.header(RETRY_AFTER).and_then(retry_delay);
+        Some(error)
+    }
+
     /// Turns any status but 2xx into an error, which quotes the start of the body unless that
     /// repeats a header or a query value of the request.
     pub async fn error_for_status(mut self) -> Result<Self, HttpError> {
-        let status = self.status();
-        if status.is_success() {
+        let Some(mut error) = self.status_error() else {
             return Ok(self);
-        }
-        let mut message = format!("the server answered {status}");
-        let retry_after = self
-            .header(RETRY_AFTER)
-            .and_then(|value| value.parse().ok());
-        let (url, private) = (self.url().clone(), std::mem::take(&mut self.private));
+        };
+        let private = std::mem::take(&mut self.private);
         self.limit = 16 << 10;
         if !self.has_content_type("text/html")
             && let Ok(Ok(body)) = timeout(Duration::from_secs(5), self.bytes()).await
         {
             let text = String::from_utf8_lossy(body.trim_ascii());
             if !text.is_empty() && !private.iter().any(|word| text.contains(word)) {
-                message.push_str(": ");
-                message.extend(
+                error.message.push_str(": ");
+                error.message.extend(
                     text.chars()
                         .take(EXCERPT)
                         .map(|c| if c.is_control() { ' ' } else { c }),
                 );
             }
         }
-        let mut error = HttpError::new(HttpErrorKind::Status, message).at(&url);
-        error.status = Some(status);
-        error.retry_after = retry_after.map(Duration::from_secs);
         Err(error)
     }
 
@@ -124,14 +128,12 @@ impl ClientResponse {
             ..
         } = self;
         let url = response.url().clone();
-        if response
-            .content_length()
-            .is_some_and(|length| length > limit as u64)
-        {
+        let announced = response.content_length().unwrap_or(0);
+        if announced > limit as u64 {
             return Err(too_large("the response", limit, &url));
         }
         let read = async {
-            let mut body = Vec::new();
+            let mut body = Vec::with_capacity((announced as usize).min(MAX_MESSAGE));
             while let Some(chunk) = response
                 .chunk()
                 .await
@@ -226,12 +228,16 @@ fn private_words(request: &reqwest::Request) -> Vec<String> {
         .collect()
 }
 
+/// `Retry-After` is a number of seconds or a date.
+fn retry_delay(value: &str) -> Option<Duration> {
+    value.parse().map(Duration::from_secs).ok().or_else(|| {
+        let date = httpdate::parse_http_date(value).ok()?;
+        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+    })
+}
+
 fn too_large(what: &str, limit: usize, url: &Url) -> HttpError {
-    HttpError::new(
-        HttpErrorKind::TooLarge,
-        format!("{what} is over the limit of {limit} bytes"),
-    )
-    .at(url)
+    HttpError::too_large(what, limit).at(url)
 }
 
 /// The events of a response. It ends after its first error; dropping it closes the connection.
@@ -273,6 +279,11 @@ impl Stream for EventStream {
             };
             match this.decoder.next(&mut this.chunk) {
                 Some(Ok(SseEvent::Message(message))) => {
+                    // The decoder gives every event the room that its largest took. A copy of it
+                    // starts small again.
+                    if message.data.capacity() > ROOMY {
+                        this.decoder = this.decoder.clone();
+                    }
                     return Poll::Ready(Some(Ok(Event {
                         data: message.data.into(),
                         name: Some(message.event).filter(|name| name != "message"),

@@ -95,13 +95,12 @@ impl Poster {
             .header(ACCEPT, "application/json, text/event-stream");
         let response = self.client.send(request.body(body)).await?;
         // Many servers give a JSON-RPC error a status of its own.
-        let status = response.status();
-        let may_hold_reply = matches!(status.as_u16(), 400 | 404 | 500)
+        let may_hold_reply = matches!(response.status().as_u16(), 400 | 404 | 500)
             && response.has_content_type("application/json");
-        if may_hold_reply {
+        if may_hold_reply && let Some(error) = response.status_error() {
             self.deliver(Vec::from(response.bytes().await?).into())
                 .await;
-            return Err(HttpError::from_status(status).into());
+            return Err(error.into());
         }
         let response = response.error_for_status().await?;
         if !response.is_event_stream() {

@@ -117,7 +117,7 @@ async fn checking_a_url_sees_through_spellings_and_names() {
         Ok(vec![ip("1.0.0.0"), ip(second)])
     };
     let client = options()
-        .filter(AddressFilter::public())
+        .address_filter(AddressFilter::public())
         .resolver(stub)
         .build()
         .unwrap();

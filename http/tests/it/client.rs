@@ -121,7 +121,7 @@ async fn the_filter_holds_for_literals_names_and_redirects() {
     );
     let filtered = || {
         stubbed()
-            .filter(AddressFilter::public().allow_host("open.test"))
+            .address_filter(AddressFilter::public().allow_host("open.test"))
             .redirects(Redirects::Any)
     };
     for url in [
@@ -139,7 +139,7 @@ async fn the_filter_holds_for_literals_names_and_redirects() {
     assert_eq!(hits.load(Ordering::SeqCst), 0);
     body(filtered(), &open).await.unwrap();
     body(
-        stubbed().filter(AddressFilter::public().allow_loopback()),
+        stubbed().address_filter(AddressFilter::public().allow_loopback()),
         &named,
     )
     .await
@@ -152,7 +152,7 @@ async fn a_proxy_carries_requests_and_the_filter_looks_behind_it() {
     let proxied = |filter| {
         stubbed()
             .proxy(proxy.replace("127.0.0.1", "proxy.test"))
-            .filter(filter)
+            .address_filter(filter)
     };
     let target = target.replace("127.0.0.1", "target.test");
     assert_eq!(
@@ -363,4 +363,72 @@ async fn tls_needs_a_trusted_certificate_for_the_right_name() {
             .kind(),
         Invalid
     );
+}
+
+#[test]
+fn a_proxy_that_cannot_be_used_is_refused_rather_than_skipped() {
+    for proxy in ["localhost:1", "HTTPS://localhost", "socks5h://localhost"] {
+        options().proxy(proxy).build().unwrap();
+    }
+    for proxy in ["ftp://localhost", "socks://localhost:1"] {
+        assert_eq!(options().proxy(proxy).build().unwrap_err().kind(), Invalid);
+    }
+}
+
+#[tokio::test]
+async fn a_socks_proxy_is_spoken_to_in_socks() {
+    let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let proxied = stubbed().proxy(format!("socks5h://{}", proxy.local_addr().unwrap()));
+    let version = async { proxy.accept().await.unwrap().0.read_u8().await.unwrap() };
+    let (_, version) = tokio::join!(fetch(proxied, "http://target.test"), version);
+    assert_eq!(version, 5);
+}
+
+#[tokio::test]
+async fn retry_after_may_be_a_date() {
+    let url = serve(async |request: Request| {
+        let mut response = response::empty(StatusCode::TOO_MANY_REQUESTS);
+        let date = match request.path() {
+            "/past" => "Sun, 06 Nov 1994 08:49:37 GMT",
+            _ => "Fri, 31 Dec 9999 23:59:59 GMT",
+        };
+        (response.headers_mut()).insert("retry-after", date.parse().unwrap());
+        response
+    })
+    .await;
+    for (path, is_due) in [("past", true), ("future", false)] {
+        let error = body(options(), &format!("{url}/{path}")).await.unwrap_err();
+        assert_eq!(error.retry_after().unwrap().is_zero(), is_due);
+    }
+}
+
+#[tokio::test]
+async fn only_a_request_that_http2_says_was_not_begun_is_sent_again() {
+    for (reason, is_repeated) in [
+        (h2::Reason::REFUSED_STREAM, true),
+        (h2::Reason::INTERNAL_ERROR, false),
+    ] {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            let socket = listener.accept().await.unwrap().0;
+            let mut server = h2::server::handshake(socket).await.unwrap();
+            server.accept().await.unwrap().unwrap().1.send_reset(reason);
+            while let Some(Ok((_, mut respond))) = server.accept().await {
+                respond
+                    .send_response(http::Response::new(()), true)
+                    .unwrap();
+            }
+        });
+        let response = fetch(options().http2_only(), &url).await;
+        assert_eq!(response.is_ok(), is_repeated, "{response:?}");
+    }
+}
+
+#[test]
+fn an_address_without_a_scheme_is_told_what_it_lacks() {
+    for address in ["127.0.0.1:8000", "localhost:8000", "example.com/mcp"] {
+        let error = tieline_http::parse_url(address).unwrap_err();
+        assert!(error.to_string().contains("start with http://"), "{error}");
+    }
 }

@@ -115,3 +115,15 @@ async fn an_event_may_reach_the_limit_but_not_pass_it() {
         assert!(events.next().await.is_none());
     }
 }
+
+#[tokio::test]
+async fn small_events_do_not_inherit_the_room_of_a_large_one() {
+    let url = serve(async |request: Request| {
+        let large = Event::new("x".repeat(1 << 20)).id("1");
+        request.events(stream::iter([large, Event::new("small")]))
+    });
+    let events = fetch(options(), &url.await).await.unwrap().events();
+    let small = events.skip(1).next().await.unwrap().unwrap();
+    assert_eq!(small.id.as_deref(), Some("1"));
+    assert!(Vec::from(small.data).capacity() < 1024);
+}

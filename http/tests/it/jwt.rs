@@ -14,7 +14,7 @@ use ring::signature::{
 use serde_json::{Value, json};
 use tieline_http::{AuthError, JwtVerifier, Request, Secret, Verifier, response};
 
-use crate::support::{serve, soon};
+use crate::support::{Clock, serve, soon};
 
 fn b64(bytes: impl AsRef<[u8]>) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(bytes)
@@ -145,10 +145,13 @@ async fn only_the_issuers_public_keys_count() {
     let (key, for_encryption) = (Key::new("a"), Key::new("e"));
     let mut encrypting = for_encryption.jwk();
     encrypting["use"] = "enc".into();
+    let mut deriving = for_encryption.jwk();
+    deriving["key_ops"] = json!(["deriveKey"]);
     let edwards = Ed25519KeyPair::from_seed_unchecked(&[7; 32]).unwrap();
     let (_, verifier) = Issuer::start(json!([
         key.jwk(),
         encrypting,
+        deriving,
         {"kty": "oct", "kid": "h", "k": b64("shared")},
         {"kty": "OKP", "crv": "Ed25519", "x": "AAAA"},
         {"kty": "OKP", "crv": "Ed25519", "x": b64(edwards.public_key())},
@@ -234,4 +237,78 @@ async fn an_outage_is_not_the_tokens_fault_and_known_keys_outlast_it() {
         Err(AuthError::Unavailable(_))
     ));
     verifier.verify(key.token(json!({}))).await.unwrap();
+}
+
+mod limits {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_token_has_a_minute_of_leeway_and_its_caller_expires_with_it() {
+        let key = Key::new("a");
+        let (_, verifier) = Issuer::start(json!([key.jwk()])).await;
+        let verify = async |claim: &str, at| verifier.verify(key.token(json!({claim: at}))).await;
+        verify("nbf", now() + 60).await.unwrap();
+        verify("nbf", now() + 90).await.unwrap_err();
+        verify("exp", now() - 61).await.unwrap_err();
+        let exp = now() - 30;
+        let expiry = verify("exp", exp).await.unwrap().expiry();
+        assert_eq!(expiry, Some(UNIX_EPOCH + Duration::from_secs(exp + 60)));
+        assert_eq!(verify("exp", u64::MAX).await.unwrap().expiry(), None);
+    }
+
+    #[tokio::test]
+    async fn the_first_64_keys_of_a_set_of_1_mib_count() {
+        let (key, other) = (Key::new("a"), Key::new("b").jwk());
+        let verify = async |keys: Vec<Value>| {
+            let (_, verifier) = Issuer::start(keys.into()).await;
+            let outcome = verifier.verify(key.token(json!({}))).await;
+            outcome.map_or_else(|error| error.status().as_u16(), |_| 200)
+        };
+        for (before, status) in [(63, 200), (64, 401)] {
+            let keys = [vec![other.clone(); before], vec![key.jwk()]].concat();
+            assert_eq!(verify(keys).await, status);
+        }
+        let bare = json!({"keys": [key.jwk(), ""]}).to_string().len();
+        for (bytes, status) in [(1 << 20, 200), ((1 << 20) + 1, 503)] {
+            let padding = "x".repeat(bytes - bare).into();
+            assert_eq!(verify(vec![key.jwk(), padding]).await, status);
+        }
+    }
+
+    #[tokio::test]
+    async fn fetches_are_10_seconds_apart() {
+        let (clock, key) = (Clock::stop(), Key::new("a"));
+        let (issuer, verifier) = Issuer::start(json!([])).await;
+        for (seconds, fetches) in [(0, 1), (9, 1), (2, 2)] {
+            clock.advance(seconds).await;
+            verifier.verify(key.token(json!({}))).await.unwrap_err();
+            assert_eq!(issuer.fetches(), fetches);
+        }
+    }
+
+    #[tokio::test]
+    async fn keys_are_fresh_for_10_minutes_and_usable_for_another_hour() {
+        let (clock, key) = (Clock::stop(), Key::new("a"));
+        let (issuer, verifier) = Issuer::start(json!([key.jwk()])).await;
+        for (seconds, fetches, is_admitted) in [
+            (0, 1, true),
+            (599, 1, true),
+            (2, 2, true),
+            (3598, 3, true),
+            (2, 3, false),
+        ] {
+            clock.advance(seconds).await;
+            let outcome = verifier.verify(key.token(json!({}))).await;
+            assert_eq!(outcome.is_ok(), is_admitted);
+            soon(async {
+                while issuer.fetches() < fetches {
+                    clock.advance(0).await;
+                }
+            })
+            .await;
+            clock.advance(0).await;
+            assert_eq!(issuer.fetches(), fetches);
+            issuer.publish(Value::Null);
+        }
+    }
 }

@@ -105,3 +105,26 @@ pub(crate) async fn rest(mut stream: TcpStream) -> String {
     soon(stream.read_to_string(&mut text)).await.unwrap();
     text
 }
+
+/// A clock that moves only when it is told to, even while sockets are awaited.
+pub(crate) struct Clock {
+    _hold: std::sync::mpsc::SyncSender<()>,
+}
+
+impl Clock {
+    pub(crate) fn stop() -> Self {
+        tokio::time::pause();
+        // A paused clock skips ahead unless a blocking task runs. In the end it does, for `soon`.
+        let (_hold, held) = std::sync::mpsc::sync_channel(0);
+        tokio::task::spawn_blocking(move || held.recv_timeout(Duration::from_secs(120)));
+        Self { _hold }
+    }
+
+    /// Moves on, with a moment before and after for the sockets to catch up.
+    pub(crate) async fn advance(&self, seconds: u64) {
+        let moment = || std::thread::sleep(Duration::from_millis(50));
+        tokio::task::spawn_blocking(moment).await.unwrap();
+        tokio::time::advance(Duration::from_secs(seconds)).await;
+        tokio::task::spawn_blocking(moment).await.unwrap();
+    }
+}

@@ -234,7 +234,7 @@ impl ServerConfig {
     fn remote(&self, host: &HostBuilder) -> ClientBuilder {
         let mut client = host.client.clone();
         if let Some(filter) = &host.filter {
-            client.http.options = client.http.options.filter(filter.clone());
+            client.http.options = client.http.options.address_filter(filter.clone());
         }
         #[cfg(feature = "oauth")]
         {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use tieline_http::reqwest::RequestBuilder;
-use tieline_http::{ClientResponse, HttpClient, HttpError, Url, parse_url};
+use tieline_http::{ClientResponse, HttpClient, Url, parse_url};
 use tieline_jsonrpc::{Direction, Endpoint, Error, ErrorObject, Result};
 
 use crate::client::ClientBuilder;
@@ -52,11 +52,11 @@ impl Remote {
         attendance: Option<Attendance<'_>>,
     ) -> Result<ClientResponse> {
         let response = self.authorized(request, attendance).await?;
-        let status = response.status();
-        if status.is_success() || !response.has_content_type("application/json") {
-            return Ok(response.error_for_status().await?);
-        }
-        let (body, cause) = (response.bytes().await?, HttpError::from_status(status));
+        let cause = match response.status_error() {
+            Some(cause) if response.has_content_type("application/json") => cause,
+            _ => return Ok(response.error_for_status().await?),
+        };
+        let body = response.bytes().await?;
         let Some(error) = error_in(&body) else {
             return Err(cause.into());
         };

@@ -140,12 +140,12 @@ impl Renewer {
     async fn http(&self) -> Result<HttpClient> {
         let filter = self.oauth.filter.clone();
         if let Some(filter) = filter {
-            return Ok(self.options.clone().filter(filter).build()?);
+            return Ok(self.options.clone().address_filter(filter).build()?);
         }
         let public = self
             .options
             .clone()
-            .filter(AddressFilter::public())
+            .address_filter(AddressFilter::public())
             .build()?;
         match public.check(&self.server).await {
             // The user chose a private server, so the client's own filter stands.

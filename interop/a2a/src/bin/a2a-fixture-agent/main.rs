@@ -122,7 +122,7 @@ fn loopback_push() -> Push {
         _ => Err(io::ErrorKind::NotFound.into()),
     };
     Push::new()
-        .filter(AddressFilter::public().allow_loopback())
+        .address_filter(AddressFilter::public().allow_loopback())
         .http(ClientOptions::new().no_proxy().resolver(resolve))
 }
 
