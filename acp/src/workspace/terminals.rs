@@ -1,13 +1,13 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tieline_jsonrpc::{Error, ProcessGuard, Result, code};
+use tieline_jsonrpc::{Error, Process, ProcessGuard, Result, code};
 
 use super::roots::quoted;
 use super::{Roots, Running, Terminals, unblock};
@@ -76,7 +76,7 @@ impl Child {
             )));
         }
         let (output, input) = io::pipe()?;
-        let mut command = Command::new(&request.command);
+        let mut command = Process::command(&request.command);
         command
             .args(&request.args)
             .envs(request.env.iter().map(|it| (&it.name, it.value.expose())))

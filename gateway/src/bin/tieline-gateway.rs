@@ -2,12 +2,13 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{ArgGroup, Parser, ValueEnum};
 use tieline_gateway::{Acp, Agent, Auth, Error, Gateway, Proxy, Result, Store};
 use tieline_http::{JwtVerifier, ResourceMetadata, ServerOptions};
+use tieline_jsonrpc::Process;
 use tieline_mcp::host::ConfigReader;
 
 const TOKEN: &str = "TIELINE_GATEWAY_TOKEN";
@@ -180,7 +181,7 @@ async fn agent(arguments: &Arguments) -> Result<Option<Agent>> {
     } else if let Some((program, rest)) = arguments.command.split_first() {
         let (program, rest) = (program.clone(), rest.to_vec());
         let command = move || {
-            let mut command = Command::new(&program);
+            let mut command = Process::command(&program);
             // A caller could have the agent print its environment.
             command.args(&rest).env_remove(TOKEN).env_remove(A2A_TOKEN);
             command

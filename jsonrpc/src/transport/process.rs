@@ -1,6 +1,7 @@
 //! Child processes that do not outlive their handle.
 
 use std::collections::VecDeque;
+use std::ffi::OsStr;
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Deref;
@@ -67,6 +68,14 @@ impl Drop for ProcessGuard {
     }
 }
 
+/// The batch file that `name` stands for. The standard library looks only for `.exe`.
+#[cfg(windows)]
+fn script_named(name: &OsStr) -> Option<std::path::PathBuf> {
+    let found = which::which(name).ok()?;
+    let extension = found.extension()?.to_ascii_lowercase();
+    (extension == "cmd" || extension == "bat").then_some(found)
+}
+
 pub(super) fn start(command: &mut Command) -> Result<(ProcessGuard, Pipes)> {
     let program = command.get_program().to_string_lossy().into_owned();
     let failed = |error| Error::transport(error).context(format_args!("cannot start `{program}`"));
@@ -93,6 +102,16 @@ pub(super) fn start(command: &mut Command) -> Result<(ProcessGuard, Pipes)> {
 }
 
 impl Process {
+    /// As [`Command::new`], but a name means what it does in a shell: on
+    /// Windows, `npx` also finds `npx.cmd`.
+    pub fn command(program: impl AsRef<OsStr>) -> Command {
+        #[cfg(windows)]
+        if let Some(script) = script_named(program.as_ref()) {
+            return Command::new(script);
+        }
+        Command::new(program)
+    }
+
     /// The operating system's id for the process.
     pub fn id(&self) -> u32 {
         self.0.id
@@ -117,6 +136,7 @@ impl Process {
     }
 
     /// Asks the process and its descendants to end, and kills them a second later.
+    /// Windows cannot ask, and kills them at once.
     pub fn terminate(&self) {
         self.0.stop_by(Instant::now());
     }
@@ -214,8 +234,10 @@ impl Shared {
             match overdue {
                 Some(overdue) if overdue >= PATIENCE && was_asked => break,
                 Some(_) if !was_asked => {
-                    family.terminate();
-                    was_asked = true;
+                    was_asked = family.terminate();
+                    if !was_asked {
+                        break;
+                    }
                 }
                 _ => {}
             }
@@ -228,8 +250,9 @@ impl Shared {
                 pause = Duration::ZERO;
             }
         }
-        drop(family);
+        // First, since on Windows a process that ends with its job reports success.
         let _ = child.kill();
+        drop(family);
         if let Ok(status) = child.wait() {
             let _ = self.status.set(status);
         }
@@ -279,8 +302,9 @@ mod family {
     }
 
     impl Family {
-        pub(super) fn terminate(&self) {
-            let _ = kill_process_group(self.group, Signal::TERM);
+        /// Whether they could be asked to end.
+        pub(super) fn terminate(&self) -> bool {
+            kill_process_group(self.group, Signal::TERM).is_ok()
         }
     }
 
@@ -321,6 +345,8 @@ mod family {
 
     impl Family {
         /// Windows cannot ask a process without a window to end.
-        pub(super) fn terminate(&self) {}
+        pub(super) fn terminate(&self) -> bool {
+            false
+        }
     }
 }

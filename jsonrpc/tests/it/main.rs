@@ -8,7 +8,6 @@ mod handlers;
 mod json;
 mod limits;
 mod ordering;
-#[cfg(unix)]
 mod processes;
 mod properties;
 mod sessions;

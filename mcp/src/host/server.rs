@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tieline_http::Secret;
-use tieline_jsonrpc::{Error, Result};
+use tieline_jsonrpc::{Error, Process, Result};
 
 use super::HostBuilder;
 use crate::{Client, ClientBuilder};
@@ -208,10 +208,7 @@ impl ServerConfig {
     }
 
     fn child(&self, program: &OsString, host: &HostBuilder) -> Command {
-        // Windows finds `npx.cmd` from `npx` only in a shell.
-        #[cfg(windows)]
-        let program = which::which(program).unwrap_or_else(|_| program.into());
-        let mut command = Command::new(program);
+        let mut command = Process::command(program);
         if !host.inherit_environment {
             let inherited = std::env::vars_os().filter(|(name, _)| {
                 let name = name.to_string_lossy().to_ascii_uppercase();

@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use tieline_conformance::{Protocol, Report, Selection, Stage};
-use tieline_jsonrpc::ProcessGuard;
+use tieline_jsonrpc::{Process, ProcessGuard};
 
 use crate::{Result, block_on};
 
@@ -53,7 +53,7 @@ pub(crate) fn check(
         filled.extend(places.first().map(|(_, place)| place.into()));
     }
     let client = ProcessGuard::spawn(
-        Command::new(program)
+        Process::command(program)
             .args(filled)
             .stdin(Stdio::null())
             .stdout(io::stderr()),

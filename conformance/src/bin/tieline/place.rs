@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tieline_conformance::Target;
 use tieline_http::ClientOptions;
-use tieline_jsonrpc::{Peer, Transport};
+use tieline_jsonrpc::{Peer, Process, Transport};
 use tieline_mcp::client::oauth::{FileStore, Loopback, OAuth};
 
 use crate::Result;
@@ -33,7 +33,7 @@ impl Place {
         match (url, self.command.split_first()) {
             (Some(url), None) => Ok(Way::Url(url)),
             (None, Some((program, arguments))) => {
-                let mut command = Command::new(program);
+                let mut command = Process::command(program);
                 command.args(arguments);
                 Ok(Way::Command(command.into()))
             }

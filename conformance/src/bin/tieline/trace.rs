@@ -4,11 +4,10 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use tieline_conformance::trace::{Recorder, Timeline};
 use tieline_http::{Listener, parse_url};
-use tieline_jsonrpc::ProcessGuard;
+use tieline_jsonrpc::{Process, ProcessGuard};
 
 use crate::{Result, at, block_on, emit, has_colour};
 
@@ -101,7 +100,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<u8> {
             )?;
             let ((their_input, input), (output, their_output)) = (io::pipe()?, io::pipe()?);
             let server = ProcessGuard::spawn(
-                Command::new(program)
+                Process::command(program)
                     .args(rest)
                     .stdin(their_input)
                     .stdout(their_output),

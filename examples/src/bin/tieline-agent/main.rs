@@ -5,7 +5,7 @@ mod ui;
 mod view;
 
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
@@ -15,6 +15,7 @@ use tieline_acp::workspace::{LocalFiles, LocalTerminals};
 use tieline_acp::{Client, Error, Result, Server, Store, Transcript};
 use tieline_examples::agent::{Hook, Model, NAME, Settings, telemetry};
 use tieline_gateway::{Acp, Agent, Gateway};
+use tieline_jsonrpc::Process;
 use tieline_mcp::host::ConfigReader;
 use tracing::level_filters::LevelFilter;
 
@@ -213,7 +214,7 @@ impl Arguments {
                 let client = client
                     .files(LocalFiles::new())
                     .terminals(LocalTerminals::new());
-                client.spawn(Command::new(program).args(words)).await?
+                client.spawn(Process::command(program).args(words)).await?
             }
         };
         let cwd = std::env::current_dir()?;
