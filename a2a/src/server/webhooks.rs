@@ -104,14 +104,6 @@ impl Engine {
         };
         let key = webhook_key(task, config.id.get_or_insert_with(default_id));
         config.task_id = Some(task.id().to_owned());
-        let siblings = Query::new(WEBHOOK_KIND, task.owner()).group(task.id());
-        let siblings = store.list(&siblings).await.map_err(stored)?.records;
-        if siblings.iter().filter(|other| other.key != key).count() >= PER_TASK {
-            return Err(invalid(
-                "taskId",
-                format!("already has its limit of {PER_TASK} webhooks"),
-            ));
-        }
         let webhook = Webhook {
             v: Format,
             config,
@@ -124,7 +116,15 @@ impl Engine {
             .rank(Timestamp::now().unix_millis())
             .finished(false)
             .never_expire();
-        let (lease, _) = store.acquire(write).await.map_err(stored)?;
+        let (lease, written) = store.acquire(write).await.map_err(stored)?;
+        // Counted after the write, so that registrations which race see each other.
+        if written.version == 1
+            && let Err(error) = self.check_webhook_count(task).await
+        {
+            let undo = Write::update(lease.key().clone()).delete();
+            lease.write(undo).await.ok();
+            return Err(error);
+        }
         let config = webhook.config.clone();
         Ok((
             config,
@@ -132,6 +132,18 @@ impl Engine {
                 .deliver(task.clone(), webhook, lease, slot)
                 .boxed(),
         ))
+    }
+
+    async fn check_webhook_count(&self, task: &Key) -> Result<()> {
+        let all = Query::new(WEBHOOK_KIND, task.owner()).group(task.id());
+        let page = self.tasks.store.list(&all.limit(PER_TASK)).await;
+        match page.map_err(stored)?.next {
+            None => Ok(()),
+            Some(_) => Err(invalid(
+                "taskId",
+                format!("already has its limit of {PER_TASK} webhooks"),
+            )),
+        }
     }
 
     pub(super) async fn create_webhook(

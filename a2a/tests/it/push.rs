@@ -251,3 +251,24 @@ async fn the_receiver_wants_its_token() {
     assert_eq!(pushed(&mut events).await, ["task:"]);
     assert!(!format!("{config:?}").contains("secret"));
 }
+
+#[tokio::test]
+async fn registrations_that_race_cannot_pass_the_limit() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = sqlite(&folder, std::time::Duration::from_secs(600)).await;
+    let server = start(server().push(local_push()).store(store)).await;
+    let (client, (webhook, _events)) = (connect(&server).await, webhook().await);
+    let id = task_of(&client, "ask").await.id;
+    let register = |n: usize| client.create_webhook(&id, webhook.clone().id(n.to_string()));
+    let outcomes = futures_util::future::join_all((0..40).map(register)).await;
+    let kept = client.list_webhooks(&id).await.unwrap().configs.len();
+    assert!(
+        kept <= 16 && kept == outcomes.iter().flatten().count(),
+        "{kept}"
+    );
+    for n in kept..16 {
+        register(100 + n).await.unwrap();
+    }
+    let first = client.list_webhooks(&id).await.unwrap().configs.remove(0);
+    client.create_webhook(&id, first).await.unwrap();
+}
