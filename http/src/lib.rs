@@ -28,7 +28,7 @@ pub use bytes::Bytes;
 pub use http;
 pub use ipnet::IpNet;
 #[cfg(feature = "client")]
-pub use {reqwest, rustls, url::Url};
+pub use {reqwest, url::Url};
 
 pub use address::{AddressFilter, AddressKind, AddressRefused};
 #[cfg(feature = "jwt")]

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use futures_util::stream;
 use http_body_util::{BodyExt, Empty};
 use tieline_a2a::http::http::{HeaderMap, HeaderName, HeaderValue};
-use tieline_a2a::http::rustls::{ServerConfig, pki_types::PrivateKeyDer};
 use tieline_a2a::http::{
     Body, Bytes, ClientOptions, HttpService, Listener, Request, Response, ServerOptions,
 };
 use tieline_a2a::types::AgentInterface;
 use tieline_a2a::{Binding, Client, Error, ErrorKind, Next, Reason};
 use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::rustls::{ServerConfig, pki_types::PrivateKeyDer};
 
 use crate::support::*;
 
@@ -19,8 +19,9 @@ use crate::support::*;
 async fn every_binding_works_behind_a_tls_proxy() {
     let issued = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     let key = PrivateKeyDer::try_from(issued.signing_key.serialize_der()).unwrap();
-    let tls = ClientOptions::new().tls_config().unwrap();
-    let mut config = ServerConfig::builder_with_provider(tls.crypto_provider().clone())
+    #[allow(deprecated, reason = "it is the provider that the client uses")]
+    let provider = tokio_rustls::rustls::crypto::ring::default_provider();
+    let mut config = ServerConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()

@@ -180,8 +180,7 @@ impl ClientOptions {
         self
     }
 
-    /// The TLS settings, for connections made by other means.
-    pub fn tls_config(&self) -> Result<rustls::ClientConfig, HttpError> {
+    fn tls_config(&self) -> Result<rustls::ClientConfig, HttpError> {
         let mut roots = Vec::new();
         for pem in &self.roots {
             let pem = pem.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(pem);

@@ -6,11 +6,11 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::{StreamExt, stream};
 use http::StatusCode;
+use rustls::ServerConfig;
+use rustls::pki_types::PrivateKeyDer;
 use tieline_http::HttpErrorKind::{
     Connect, Forbidden, Interrupted, Invalid, Malformed, Timeout, TooLarge,
 };
-use tieline_http::rustls::ServerConfig;
-use tieline_http::rustls::pki_types::PrivateKeyDer;
 use tieline_http::{
     AddressFilter, Body, Bytes, ClientOptions, HttpError, Redirects, Request, Response,
     ServerOptions, response,
@@ -302,11 +302,11 @@ async fn a_refusal_is_quoted_unless_it_repeats_a_credential() {
 async fn tls_needs_a_trusted_certificate_for_the_right_name() {
     let issued = rcgen::generate_simple_self_signed(["secure.test".to_owned()]).unwrap();
     let key = PrivateKeyDer::try_from(issued.signing_key.serialize_der()).unwrap();
-    let provider = options().tls_config().unwrap().crypto_provider().clone();
-    let config = ServerConfig::builder_with_provider(provider)
+    #[allow(deprecated, reason = "it is the provider that the client uses")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = ServerConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()
-        .unwrap();
-    let config = config
+        .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![issued.cert.der().clone()], key)
         .unwrap();
