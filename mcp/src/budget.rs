@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
 use serde_json::json;
+use tieline_jsonrpc::lock;
 
 use crate::types::{CallToolResult, Content, Object, RawJson, Tool, ToolAnnotations};
 
@@ -132,8 +133,7 @@ impl Budget {
 
     /// The part of the cut result `id` that begins at the byte `offset`.
     pub fn read(&self, id: &str, offset: usize) -> CallToolResult {
-        let found = self
-            .kept()
+        let found = lock(&self.kept)
             .texts
             .iter()
             .find(|kept| kept.0 == id)
@@ -163,7 +163,7 @@ impl Budget {
     }
 
     fn keep(&self, text: Arc<str>) -> String {
-        let mut kept = self.kept();
+        let mut kept = lock(&self.kept);
         kept.count += 1;
         let [high, low] = [0, 1].map(|half| kept.secret.hash_one((kept.count, half)));
         let id = format!("{high:016x}{low:016x}");
@@ -175,10 +175,6 @@ impl Budget {
         }
         kept.texts.push_back((id.clone(), text));
         id
-    }
-
-    fn kept(&self) -> MutexGuard<'_, Kept> {
-        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

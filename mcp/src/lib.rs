@@ -16,6 +16,8 @@ pub use host::{Host, ServerConfig};
 #[cfg(feature = "server")]
 pub mod server;
 pub mod types;
+#[cfg(any(feature = "client", feature = "server"))]
+mod validator;
 
 #[cfg(all(feature = "server", feature = "skills"))]
 pub use server::SkillDef;
@@ -25,9 +27,14 @@ pub use server::{Answer, Rounds};
 pub use server::{
     Context, Group, Handler, Live, PromptDef, ResourceDef, Server, TemplateDef, ToolDef, ToolError,
 };
+#[cfg(any(feature = "http-client", feature = "http-server"))]
+pub use tieline_http as http;
 #[cfg(feature = "http-server")]
-pub use tieline_http::{Auth, Caller, Listener, ServerOptions as HttpOptions};
-pub use tieline_jsonrpc::{CancelToken, Error, ErrorKind, Limits, Result, Runtime, Transport};
+pub use tieline_http::{Auth, Caller, Listener, RequestInfo};
+pub use tieline_jsonrpc::{
+    self as rpc, CancelToken, Direction, Error, ErrorKind, Executor, Extension, Limits, Result,
+    Router, Runtime, Transport,
+};
 pub use types::{Content, Revision};
 #[cfg(feature = "server")]
 pub use {async_trait::async_trait, schemars};

@@ -74,7 +74,7 @@ impl Session {
             .clone()
             .unwrap_or_default();
         if modes.form.is_some() {
-            client = client.on_elicitation(ask.clone());
+            client = client.on_form(ask.clone());
         }
         if modes.url.is_some() {
             client = client.on_visit(ask);

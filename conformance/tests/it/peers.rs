@@ -80,8 +80,8 @@ async fn tcp(address: &str) -> Result<Transport> {
 pub(crate) async fn mcp_client(place: &str, revision: &str) -> Result<()> {
     let builder =
         tieline_mcp::Client::builder().revision(tieline_mcp::Revision::parse(revision).unwrap());
-    let builder = builder
-        .on_elicitation(async |_| Ok(ElicitResult::new(tieline_mcp::types::ElicitAction::Decline)));
+    let builder =
+        builder.on_form(async |_| Ok(ElicitResult::new(tieline_mcp::types::ElicitAction::Decline)));
     let client = if place.starts_with("http") {
         builder.connect(place).await?
     } else {

@@ -246,7 +246,7 @@ async fn as_a_tool_a_dropped_call_stops_the_agent_and_an_abandoned_question_hold
     for revision in ERAS {
         let (asked, mut was_asked) = tokio::sync::mpsc::channel(1);
         let questions = Arc::new(Mutex::new(asked));
-        let builder = tieline_mcp::Client::builder().on_elicitation(async move |_| {
+        let builder = tieline_mcp::Client::builder().on_form(async move |_| {
             questions.lock().unwrap().try_send(()).unwrap();
             std::future::pending::<tieline_mcp::Result<ElicitResult>>().await
         });

@@ -138,8 +138,7 @@ pub(crate) async fn serve(gateway: Gateway) -> Running {
 
 /// A client whose user gives `answer` to every form.
 pub(crate) fn answering(answer: Value) -> ClientBuilder {
-    Client::builder()
-        .on_elicitation(async move |_| Ok(serde_json::from_value::<ElicitResult>(answer)?))
+    Client::builder().on_form(async move |_| Ok(serde_json::from_value::<ElicitResult>(answer)?))
 }
 
 pub(crate) async fn over_mcp(agent: &Agent, client: ClientBuilder, revision: Revision) -> Client {

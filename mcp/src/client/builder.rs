@@ -38,6 +38,7 @@ pub struct ClientBuilder {
     pub(super) revision: Option<Revision>,
     pub(super) probe_timeout: Duration,
     pub(super) max_rounds: usize,
+    pub(super) checks_output: bool,
     pub(super) endpoint: Endpoint,
     pub(super) router: Router,
     #[cfg(feature = "http-client")]
@@ -55,6 +56,7 @@ impl Default for ClientBuilder {
             revision: None,
             probe_timeout: Duration::from_secs(10),
             max_rounds: 32,
+            checks_output: cfg!(feature = "validation"),
             endpoint: Endpoint::new().dialect(DIALECT),
             router: Router::new(),
             #[cfg(feature = "http-client")]
@@ -101,8 +103,17 @@ impl ClientBuilder {
         Self { max_rounds, ..self }
     }
 
+    /// Passes a tool's structured result on without checking it against the
+    /// tool's output schema, as suits a proxy or a server whose schemas are wrong.
+    pub fn skip_output_check(self) -> Self {
+        Self {
+            checks_output: false,
+            ..self
+        }
+    }
+
     /// Has the user fill in the forms that a server sends.
-    pub fn on_elicitation<F, Fut>(mut self, ask: F) -> Self
+    pub fn on_form<F, Fut>(mut self, ask: F) -> Self
     where
         F: FnOnce(ElicitParams) -> Fut + Clone + Send + Sync + 'static,
         Fut: Future<Output = Result<ElicitResult>> + Send + 'static,
@@ -162,7 +173,7 @@ impl ClientBuilder {
     }
 
     /// Declares an extension, with its settings.
-    pub fn extension(mut self, id: impl Into<String>, settings: Object) -> Self {
+    pub fn declare(mut self, id: impl Into<String>, settings: Object) -> Self {
         self.extensions.insert(id.into(), settings.into());
         self
     }
@@ -262,12 +273,12 @@ impl ClientBuilder {
         self.handler.as_deref().unwrap_or(&self.callbacks)
     }
 
+    /// Adds to a handler's capabilities what the client has in any case.
     pub(super) fn declared(
         &self,
-        handler: &dyn ClientHandler,
+        mut declared: ClientCapabilities,
         revision: Revision,
     ) -> ClientCapabilities {
-        let mut declared = handler.capabilities();
         if !self.extensions.is_empty() {
             declared
                 .extensions
@@ -285,18 +296,18 @@ impl ClientBuilder {
         declared
     }
 
-    pub(super) fn meta(&self, handler: &dyn ClientHandler, revision: Revision) -> RequestMeta {
+    pub(super) fn meta(&self, able: ClientCapabilities, revision: Revision) -> RequestMeta {
         RequestMeta::new()
             .protocol_version(revision)
-            .client_capabilities(self.declared(handler, revision))
+            .client_capabilities(self.declared(able, revision))
             .client_info(self.identity.clone())
     }
 
     /// The members of [`meta`](Self::meta) for a request in `revision`, each followed by a comma.
-    pub(super) fn stamp(&self, handler: &dyn ClientHandler, revision: Revision) -> Result<Vec<u8>> {
+    pub(super) fn stamp(&self, able: ClientCapabilities, revision: Revision) -> Result<Vec<u8>> {
         let mut stamp = Vec::new();
         if revision.is_modern() {
-            json::write(&mut stamp, &self.meta(handler, revision))?;
+            json::write(&mut stamp, &self.meta(able, revision))?;
             stamp.remove(0);
             stamp.pop();
             stamp.push(b',');

@@ -1,7 +1,7 @@
 //! Results that a server said stay fresh for a while.
 //!
-//! A cache belongs to one client, and so to one set of credentials: it may
-//! hold private results and public ones alike.
+//! A cache belongs to one client and is emptied when its token changes, so it
+//! may hold private results and public ones alike.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;

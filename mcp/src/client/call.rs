@@ -52,6 +52,14 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    /// For a request that the caller did not make itself.
+    pub(super) fn without_events(&self) -> Self {
+        Self {
+            events: None,
+            ..self.clone()
+        }
+    }
+
     /// Waits until the caller has taken the event, if it reads them.
     pub(super) async fn report(&self, event: Event) {
         if let Some(events) = &self.events {

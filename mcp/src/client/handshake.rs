@@ -139,7 +139,8 @@ impl Handshake {
         R: serde::de::DeserializeOwned + Send + Sync + 'static,
     {
         let settings = &self.inbox.settings;
-        let params = NoParams::new().meta(settings.meta(settings.answerer(), revision));
+        let params =
+            NoParams::new().meta(settings.meta(settings.answerer().capabilities(), revision));
         self.peer
             .call_with(method, params, CallOptions::new().no_cancel())
     }
@@ -151,7 +152,7 @@ impl Handshake {
         identity.adapt(revision);
         let params = InitializeParams::new(
             revision,
-            settings.declared(settings.answerer(), revision),
+            settings.declared(settings.answerer().capabilities(), revision),
             identity,
         );
         let options = CallOptions::new().no_cancel().timeout(timeout);
@@ -208,7 +209,8 @@ impl Handshake {
             inbox: self.inbox.clone(),
             revision,
             server,
-            stamp: settings.stamp(settings.answerer(), revision)?,
+            stamp: settings.stamp(settings.answerer().capabilities(), revision)?,
+            handler_stamp: Default::default(),
             tools: Default::default(),
         })))
     }

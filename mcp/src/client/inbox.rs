@@ -145,10 +145,14 @@ impl Inbox {
             .collect()
     }
 
-    /// Notes that notifications may have been lost.
+    pub(super) fn clear_cache(&self) {
+        lock(&self.cache).invalidate(|_| true);
+    }
+
+    /// Notes that anything may have changed without a notification.
     #[cfg(feature = "http-client")]
     pub(super) fn missed(&self) {
-        lock(&self.cache).invalidate(|_| true);
+        self.clear_cache();
         lock(&self.listeners)
             .iter()
             .for_each(|listener| listener.push_everything());

@@ -19,7 +19,7 @@ use super::call::Options;
 use super::request::Request;
 use super::tasks::is_passing;
 use super::{Client, lock};
-use crate::types::{ListenParams, SubscriptionFilter, UriParams, method};
+use crate::types::{ListenParams, SubscriptionFilter, UriParams, covers, method};
 
 /// Beyond this many unread changes, a listener is told that everything has changed.
 const MAX_UNREAD: usize = 1024;
@@ -98,7 +98,7 @@ impl Listener {
             Change::Prompts => self.filter.prompts_list_changed == Some(true),
             Change::Resources => self.filter.resources_list_changed == Some(true),
             // A server may name a part of what was subscribed to.
-            Change::Resource(uri) => self.uris().iter().any(|it| lies_within(uri, it)),
+            Change::Resource(uri) => self.uris().iter().any(|it| covers(it, uri)),
             Change::Task(id) => self.filter.task_ids.iter().flatten().any(|it| it == id),
         }
     }
@@ -121,12 +121,6 @@ impl Listener {
         self.ended.cancel();
         self.reader.wake();
     }
-}
-
-fn lies_within(uri: &str, whole: &str) -> bool {
-    let is_boundary = |rest: &str| rest.is_empty() || rest.starts_with(['/', '?', '#']);
-    uri.strip_prefix(whole)
-        .is_some_and(|rest| whole.ends_with('/') || is_boundary(rest))
 }
 
 impl Client {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tieline_jsonrpc::json::{self, DecodeError, Reader};
-use tieline_jsonrpc::{Error, Result, excerpt};
+use tieline_jsonrpc::{Error, ErrorKind, Result, excerpt};
 
 use super::call::Options;
 use super::request::{Request, write_member};
@@ -43,19 +43,32 @@ impl Client {
         member: &str,
         options: &Options,
     ) -> Result<Entries<T>> {
-        let (mut entries, mut seen, mut cursor) = (Entries::default(), HashSet::new(), None);
+        let (mut entries, mut seen) = (Entries::default(), HashSet::<String>::new());
+        let mut cursor = None;
         let (limit, mut bytes) = (self.0.peer.limits().running_bytes, 0);
+        let mut has_cached_page = false;
         loop {
             let key = (method, cursor.clone());
             let (page, asked): (Arc<str>, _) = match self.0.inbox.cached(&key) {
-                Ok(cached) => (cached, None),
+                Ok(cached) => {
+                    has_cached_page = true;
+                    (cached, None)
+                }
                 Err(asked) => {
                     let mut members = Vec::new();
                     for (name, value) in [("uri", uri), ("cursor", cursor.as_deref())] {
                         value.map_or(Ok(()), |value| write_member(&mut members, name, &value))?;
                     }
                     let request = Request::of_members(method.into(), members);
-                    let page: RawJson = self.send(&request, options).await?;
+                    let page: RawJson = match self.send(&request, options).await {
+                        // The cursor of a cached page may have expired at the server.
+                        Err(error) if has_cached_page && error.kind() == ErrorKind::Peer => {
+                            self.clear_cache();
+                            (entries, seen, cursor, bytes, has_cached_page) = Default::default();
+                            continue;
+                        }
+                        page => page?,
+                    };
                     (page.as_str().into(), uri.is_none().then_some(asked))
                 }
             };

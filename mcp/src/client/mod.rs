@@ -22,6 +22,7 @@ mod listen;
 mod lists;
 #[cfg(feature = "oauth")]
 pub mod oauth;
+mod output;
 mod request;
 mod rounds;
 #[cfg(feature = "skills")]
@@ -33,12 +34,12 @@ use std::borrow::BorrowMut;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
-use tieline_jsonrpc::{Error, Feed, Peer, Result, Transport, json};
+use tieline_jsonrpc::{Error, Feed, Peer, Result, Transport, json, lock};
 
 pub use builder::ClientBuilder;
 pub use call::{Call, Event};
@@ -51,9 +52,9 @@ use self::inbox::Inbox;
 use self::request::Request;
 use crate::Revision;
 use crate::types::{
-    Adapt, CompleteParams, CompleteResult, Completion, CompletionArgument, CompletionContext,
-    GetPromptParams, GetPromptResult, Implementation, LogLevel, LogParams, Object, Prompt,
-    ReadResourceParams, ReadResourceResult, Reference, Resource, ResourceTemplate,
+    Adapt, ClientCapabilities, CompleteParams, CompleteResult, Completion, CompletionArgument,
+    CompletionContext, GetPromptParams, GetPromptResult, Implementation, LogLevel, LogParams,
+    Object, Prompt, ReadResourceParams, ReadResourceResult, Reference, Resource, ResourceTemplate,
     ServerCapabilities, SetLevelParams, method,
 };
 
@@ -73,6 +74,8 @@ struct Connection {
     server: ServerInfo,
     /// The members of `_meta` that every request has, encoded once.
     stamp: Vec<u8>,
+    /// The same for the capabilities that a call's own handler last had.
+    handler_stamp: Mutex<Option<(ClientCapabilities, Vec<u8>)>>,
     tools: tools::Known,
 }
 
@@ -246,7 +249,7 @@ impl Client {
 
     /// Forgets the results that the server said stay fresh.
     pub fn clear_cache(&self) {
-        lock(&self.0.inbox.cache).invalidate(|_| true);
+        self.0.inbox.clear_cache();
     }
 
     /// The connection underneath, for notifications of your own and the child process.
@@ -312,8 +315,4 @@ fn strings(arguments: impl Serialize) -> Result<Option<BTreeMap<String, String>>
         other => Some((name, other.to_string())),
     };
     Ok(arguments.map(|arguments| arguments.into_iter().filter_map(text).collect()))
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

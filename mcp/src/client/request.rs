@@ -31,6 +31,8 @@ pub(super) struct Request {
     pub(super) method: Cow<'static, str>,
     /// The members of the params but `_meta`, each followed by a comma.
     members: Vec<u8>,
+    /// The tool, prompt, resource or task that it is about.
+    pub(super) subject: Option<String>,
     /// Likewise, what answers the previous round.
     answers: Option<Vec<u8>>,
     meta: Object,
@@ -63,6 +65,9 @@ impl Request {
                 "_meta" => request.meta = reader.value::<Option<_>>()?.unwrap_or_default(),
                 _ => {
                     let value = reader.raw()?;
+                    if Some(key) == headers::named_member(&request.method) {
+                        request.subject = json::decode(value).ok();
+                    }
                     write_key(&mut request.members, key);
                     json::write_raw(&mut request.members, value);
                     request.members.push(b',');
@@ -77,6 +82,7 @@ impl Request {
         Self {
             method,
             members,
+            subject: None,
             answers: None,
             meta: Object::new(),
             mirrored: Vec::new(),
@@ -118,8 +124,10 @@ impl Request {
     }
 
     fn envelope(&self, is_modern: bool, timeout: Option<Duration>) -> Envelope {
-        let name = headers::named_member(&self.method).and_then(|member| self.member(member));
-        let name = name.map(|name| (headers::NAME.to_owned(), name));
+        let name = self
+            .subject
+            .clone()
+            .map(|name| (headers::NAME.to_owned(), name));
         let headers = name.into_iter().chain(self.mirrored.iter().cloned());
         Envelope {
             headers: headers.filter(|_| is_modern).collect(),
@@ -151,8 +159,14 @@ impl Encode for Params<'_> {
         match &options.handler {
             None => out.extend_from_slice(&connection.stamp),
             Some(handler) => {
-                let settings = &connection.inbox.settings;
-                out.extend(settings.stamp(&**handler, connection.revision)?);
+                let (able, settings) = (handler.capabilities(), &connection.inbox.settings);
+                match &mut *lock(&connection.handler_stamp) {
+                    Some((known, stamp)) if *known == able => out.extend_from_slice(stamp),
+                    other => {
+                        let stamp = settings.stamp(able.clone(), connection.revision)?;
+                        out.extend_from_slice(&other.insert((able, stamp)).1);
+                    }
+                }
             }
         }
         let inherited = request

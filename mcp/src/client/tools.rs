@@ -1,8 +1,9 @@
 //! Listing and calling tools.
 
+use std::any::type_name;
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use serde_json::Value;
 use tieline_jsonrpc::{Error, Result, excerpt, json};
 
 use super::call::Options;
+use super::output::{Output, Outputs};
 use super::request::{Request, not_an_object};
 use super::rounds::{is_code, reported};
 use super::{Call, Client, Started, Task, lock};
@@ -21,6 +23,7 @@ use crate::types::{CallToolResult, Outcome, Tool, code, method};
 pub(super) struct Known {
     /// The arguments that each tool repeats in headers. `None` before the first list.
     mirrors: Mutex<Option<HashMap<String, Vec<MirroredParam>>>>,
+    outputs: Mutex<Outputs>,
     rejected: Mutex<Vec<Error>>,
     /// Held by the one call that lists the tools for the sake of all.
     learning: futures_util::lock::Mutex<()>,
@@ -30,13 +33,15 @@ pub(super) struct Known {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ToolError {
+    /// The tool's name.
+    pub tool: String,
     /// The whole result.
     pub result: CallToolResult,
 }
 
 impl fmt::Display for ToolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the tool failed: {}", self.result.text())
+        write!(f, "the tool {:?} failed: {}", self.tool, self.result.text())
     }
 }
 
@@ -61,63 +66,102 @@ impl Client {
         T: DeserializeOwned + 'static,
     {
         let request = tool_call(tool, &arguments);
-        self.begin(async |client, options| decode(client.run_tool(request?, &options).await?))
+        self.begin(async |client, options| {
+            let mut request = request?;
+            let result = client.run_tool(&mut request, &options).await?;
+            decode(request.subject.unwrap_or_default(), result)
+        })
     }
 
     /// Calls a tool, and gives its whole result, which may be the tool's own
     /// [failure](CallToolResult::failed). `arguments` is a struct, a map or `()`.
     ///
     /// If the server makes a task of the call, this waits for that task, and
-    /// dropping the call cancels it.
+    /// dropping the call cancels it. Once the tools have been listed, a structured
+    /// result is [checked](super::ClientBuilder::skip_output_check) against its tool's output schema.
     pub fn call_tool(&self, tool: &str, arguments: impl Serialize) -> Call<CallToolResult> {
         let request = tool_call(tool, &arguments);
-        self.begin(async |client, options| client.run_tool(request?, &options).await)
+        self.begin(async |client, options| client.run_tool(&mut request?, &options).await)
     }
 
     /// Calls a tool, and does not wait for it if the server makes a task of the call.
     pub fn start_tool(&self, tool: &str, arguments: impl Serialize) -> Call<Started> {
         let request = tool_call(tool, &arguments);
-        self.begin(
-            async |client, options| match client.open_tool(request?, &options).await? {
-                Outcome::Complete(result) => Ok(Started::Done(result)),
+        self.begin(async |client, options| {
+            let mut request = request?;
+            match client.open_tool(&mut request, &options).await? {
+                Outcome::Complete(result) => {
+                    client.check_output(&request, &result, &options).await?;
+                    Ok(Started::Done(result))
+                }
                 other => Ok(Started::Task(Task::of(&client, other)?.0)),
-            },
-        )
+            }
+        })
     }
 
-    async fn run_tool(&self, request: Request, options: &Options) -> Result<CallToolResult> {
-        match self.open_tool(request, options).await? {
-            Outcome::Complete(result) => Ok(result),
+    async fn run_tool(&self, request: &mut Request, options: &Options) -> Result<CallToolResult> {
+        let result = match self.open_tool(request, options).await? {
+            Outcome::Complete(result) => result,
             other => {
                 let (task, state) = Task::of(self, other)?;
-                Box::pin(task.own(state, options)).await
+                Box::pin(task.own(state, options)).await?
             }
-        }
+        };
+        self.check_output(request, &result, options).await?;
+        Ok(result)
     }
 
     async fn open_tool(
         &self,
-        mut request: Request,
+        request: &mut Request,
         options: &Options,
     ) -> Result<Outcome<CallToolResult>> {
         self.require("tools", |it| it.tools.is_some())?;
         if self.mirrors_arguments() {
             return Box::pin(self.open_mirrored(request, options)).await;
         }
-        self.rounds(&mut request, options).await
+        self.prepare_check(request)?;
+        self.rounds(request, options).await
+    }
+
+    fn output_of<'a>(&self, request: &'a Request) -> Option<(&'a str, Arc<Output>)> {
+        let tool = request.subject.as_deref()?;
+        let output = lock(&self.0.tools.outputs).get(tool)?;
+        Some((tool, output))
+    }
+
+    fn prepare_check(&self, request: &Request) -> Result<()> {
+        self.output_of(request)
+            .map_or(Ok(()), |(tool, output)| output.prepare(tool))
+    }
+
+    async fn check_output(
+        &self,
+        request: &Request,
+        result: &CallToolResult,
+        options: &Options,
+    ) -> Result<()> {
+        let check = || {
+            self.output_of(request)
+                .map_or(Ok(()), |(tool, output)| output.check(tool, result))
+        };
+        let Err(fault) = check() else { return Ok(()) };
+        // The tool may have changed since it was listed.
+        self.clear_cache();
+        match Box::pin(self.learn_tools(&options.without_events())).await {
+            Ok(_) => check(),
+            Err(_) => Err(fault),
+        }
     }
 
     /// A server that finds the headers wrong has not run the tool, whose schema may have changed.
     async fn open_mirrored(
         &self,
-        mut request: Request,
+        request: &mut Request,
         options: &Options,
     ) -> Result<Outcome<CallToolResult>> {
         let known = &self.0.tools;
-        let quiet = Options {
-            events: None,
-            ..options.clone()
-        };
+        let quiet = options.without_events();
         if lock(&known.mirrors).is_none() {
             let _turn = known.learning.lock().await;
             if lock(&known.mirrors).is_none()
@@ -130,13 +174,14 @@ impl Client {
                 lock(&known.mirrors).get_or_insert_default();
             }
         }
-        self.mirror(&mut request);
-        match self.rounds(&mut request, options).await {
+        self.prepare_check(request)?;
+        self.mirror(request);
+        match self.rounds(request, options).await {
             Err(error) if is_code(&error, code::HEADER_MISMATCH) => {
                 self.clear_cache();
                 self.learn_tools(&quiet).await?;
-                self.mirror(&mut request);
-                self.rounds(&mut request, options).await
+                self.mirror(request);
+                self.rounds(request, options).await
             }
             outcome => outcome,
         }
@@ -145,8 +190,7 @@ impl Client {
     fn mirror(&self, request: &mut Request) {
         let mirrors = lock(&self.0.tools.mirrors);
         let any = mirrors.as_ref().filter(|mirrors| !mirrors.is_empty());
-        let params =
-            any.and_then(|mirrors| mirrors.get(&request.member::<String>("name")?).cloned());
+        let params = any.and_then(|mirrors| mirrors.get(request.subject.as_ref()?).cloned());
         drop(mirrors);
         let arguments: Option<Value> = params.as_ref().and_then(|_| request.member("arguments"));
         let header = |param: MirroredParam| {
@@ -180,6 +224,9 @@ impl Client {
             });
             *lock(&self.0.tools.mirrors) = Some(mirrors);
         }
+        if self.0.inbox.settings.checks_output {
+            lock(&self.0.tools.outputs).learn(&tools);
+        }
         *lock(&self.0.tools.rejected) = rejected;
         Ok(tools)
     }
@@ -199,10 +246,12 @@ fn tool_call(tool: &str, arguments: &impl Serialize) -> Result<Request> {
         _ => return Err(not_an_object("a tool's arguments")),
     }
     members.push(b',');
-    Ok(Request::of_members(method::CALL_TOOL.name.into(), members))
+    let mut request = Request::of_members(method::CALL_TOOL.name.into(), members);
+    request.subject = Some(tool.to_owned());
+    Ok(request)
 }
 
-fn decode<T: DeserializeOwned>(mut result: CallToolResult) -> Result<T> {
+fn decode<T: DeserializeOwned>(tool: String, mut result: CallToolResult) -> Result<T> {
     /// How servers fit a value that is no object into a legacy revision.
     #[derive(Deserialize)]
     struct Wrapped<T> {
@@ -210,7 +259,7 @@ fn decode<T: DeserializeOwned>(mut result: CallToolResult) -> Result<T> {
     }
 
     if result.failed() {
-        let failure = ToolError { result };
+        let failure = ToolError { tool, result };
         let error = Error::new(tieline_jsonrpc::code::INTERNAL_ERROR, failure.to_string());
         return Err(reported(error).with_cause(failure));
     }
@@ -221,10 +270,11 @@ fn decode<T: DeserializeOwned>(mut result: CallToolResult) -> Result<T> {
             .map(|it| it.result)
             .or_else(|| result.decode().ok())
             .ok_or_else(|| {
-                let cause = cause.to_string();
+                let (wanted, cause, text) = (type_name::<T>(), cause.to_string(), result.text());
                 Error::protocol(format!(
-                    "the tool's result is of another type: {}",
-                    excerpt(&cause)
+                    "the result of {tool:?} is no `{wanted}` ({}): {:?}",
+                    excerpt(&cause),
+                    excerpt(&text)
                 ))
             })
     })

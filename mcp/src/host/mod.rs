@@ -7,13 +7,13 @@ mod supervisor;
 
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde::Serialize;
 use tieline_http::{AddressFilter, Backoff};
-use tieline_jsonrpc::{CancelToken, Error, Result, excerpt};
+use tieline_jsonrpc::{CancelToken, Error, Result, excerpt, lock};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -112,13 +112,23 @@ impl Host {
         tools
     }
 
+    /// The one of a server's [`tools`](Self::tools) that has this name.
+    pub fn tool(&self, name: &str) -> Option<Tool> {
+        self.find(name, |_, (_, tool)| tool.clone())
+    }
+
     /// The server that offers the tool `name`, and the name that it has there.
     pub fn origin(&self, name: &str) -> Option<(String, String)> {
+        self.find(name, |slot, (original, _)| {
+            (slot.name.clone(), original.clone())
+        })
+    }
+
+    fn find<T>(&self, name: &str, read: impl FnOnce(&Slot, &(String, Tool)) -> T) -> Option<T> {
         let (prefix, _) = name.split_once(names::SEPARATOR)?;
         let slots = self.0.slots.borrow();
         let slot = slots.iter().find(|slot| slot.prefix == prefix)?;
-        let (original, _) = slot.tools.iter().find(|(_, tool)| tool.name == name)?;
-        Some((slot.name.clone(), original.clone()))
+        Some(read(slot, slot.tool(name)?))
     }
 
     /// Calls one of the [`tools`](Self::tools), and fits its result to the
@@ -153,7 +163,9 @@ impl Host {
             Some(client) => matches!(slot.state, ServerState::Ready) && !client.is_closed(),
             None => matches!(slot.state, ServerState::Failed(_)),
         };
-        self.wait(|slots| is_settled(&slots[index])).await;
+        if !is_settled(&self.0.slots.borrow()[index]) {
+            Box::pin(self.wait(|slots| is_settled(&slots[index]))).await;
+        }
         let slot = &self.0.slots.borrow()[index];
         slot.client.clone().ok_or_else(|| unavailable(slot))
     }
@@ -219,13 +231,7 @@ impl Host {
     /// Ends every server in an orderly way, and waits for that.
     pub async fn close(&self) {
         self.0.stop.cancel();
-        let supervisors = std::mem::take(
-            &mut *self
-                .0
-                .supervisors
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner),
-        );
+        let supervisors = std::mem::take(&mut *lock(&self.0.supervisors));
         join_all(supervisors).await;
     }
 

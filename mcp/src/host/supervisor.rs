@@ -1,5 +1,7 @@
 //! Keeps one server running, and its tools known.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,14 +20,15 @@ use crate::types::{SubscriptionFilter, Tool, Visibility};
 const HEALTHY: Duration = Duration::from_secs(60);
 
 /// What the host knows of one server.
-#[derive(Clone)]
 pub(super) struct Slot {
     pub(super) name: String,
     pub(super) prefix: String,
     pub(super) state: ServerState,
     pub(super) client: Option<Client>,
     /// Each tool under its qualified name, after the name that its server knows.
-    pub(super) tools: Arc<[(String, Tool)]>,
+    pub(super) tools: Vec<(String, Tool)>,
+    /// The place in `tools` of each qualified name.
+    places: HashMap<String, usize>,
     pub(super) restart: Arc<Notify>,
 }
 
@@ -36,7 +39,8 @@ impl Slot {
             prefix: names::prefix(name),
             state: ServerState::Starting,
             client: None,
-            tools: Arc::default(),
+            tools: Vec::new(),
+            places: HashMap::new(),
             restart: Arc::default(),
         }
     }
@@ -47,13 +51,19 @@ impl Slot {
             let visibility = tool.ui().and_then(|ui| ui.visibility);
             visibility.is_none_or(|to| to.contains(&Visibility::Model))
         };
-        let mut seen = std::collections::HashSet::new();
-        let named = tools.into_iter().filter(for_model).filter_map(|mut tool| {
+        (self.tools, self.places) = Default::default();
+        for mut tool in tools.into_iter().filter(for_model) {
             let qualified = names::qualified(&self.prefix, &tool.name);
-            seen.insert(qualified.clone())
-                .then(|| (std::mem::replace(&mut tool.name, qualified), tool))
-        });
-        self.tools = named.collect();
+            if let Entry::Vacant(place) = self.places.entry(qualified.clone()) {
+                place.insert(self.tools.len());
+                let original = std::mem::replace(&mut tool.name, qualified);
+                self.tools.push((original, tool));
+            }
+        }
+    }
+
+    pub(super) fn tool(&self, qualified: &str) -> Option<&(String, Tool)> {
+        self.tools.get(*self.places.get(qualified)?)
     }
 }
 
@@ -159,7 +169,7 @@ impl Supervisor {
         self.slots.send_modify(|slots| {
             let slot = &mut slots[self.index];
             if matches!(state, ServerState::Failed(_)) {
-                slot.tools = Arc::default();
+                slot.set_tools(Vec::new());
             }
             (slot.state, client) = (state, slot.client.take());
         });

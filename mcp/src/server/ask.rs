@@ -24,8 +24,12 @@ use crate::types::{
 ///
 /// At a question that has no answer yet the handler is dropped. In the next
 /// round the same `key` gives the answer at once. Questions awaited together,
-/// as with `join`, are asked in one round. Put what must not happen twice in
-/// [`once`](Self::once), or after the last question.
+/// as with `join`, are asked in one round. Put what must not run in every round
+/// in [`once`](Self::once), or after the last question.
+///
+/// A modern client can send any round again until its state expires. What may
+/// happen only once, such as a payment, needs a record of your own: draw its key
+/// in a `once` before the question.
 ///
 /// ```
 /// use tieline_mcp::{Result, Rounds};

@@ -98,7 +98,7 @@ impl Server {
     }
 
     /// Declares an extension whose methods were added with [`method`](Self::method).
-    pub fn extension(self, id: impl Into<String>, settings: Object) -> Self {
+    pub fn declare(self, id: impl Into<String>, settings: Object) -> Self {
         self.change(|core| _ = core.extensions.insert(id.into(), settings.into()))
     }
 

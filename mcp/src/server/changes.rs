@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tieline_jsonrpc::CancelToken;
 
 use super::lock;
-use crate::types::{SubscriptionFilter, method};
+use crate::types::{SubscriptionFilter, covers, method};
 
 const BACKLOG: usize = 1024;
 
@@ -145,10 +145,4 @@ pub(super) fn notifications(
         .into_iter()
         .map(|uri| (method::RESOURCE_UPDATED.name, json!({ "uri": uri })));
     lists.chain(updates).collect()
-}
-
-/// A subscription covers its resource and those below it.
-fn covers(watched: &str, uri: &str) -> bool {
-    let below = uri.strip_prefix(watched);
-    below.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

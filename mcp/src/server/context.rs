@@ -31,6 +31,8 @@ pub(super) struct Inner {
     pub(super) meta: Option<Arc<RequestMeta>>,
     /// Only a legacy request has them.
     pub(super) terms: Option<Arc<Terms>>,
+    /// Whether the params may hold a cursor, a state or answers.
+    pub(super) is_continued: bool,
     pub(super) rounds: Mutex<rounds::State>,
     pub(super) progress: Mutex<f64>,
     #[cfg(feature = "http-server")]
@@ -58,6 +60,7 @@ impl Inner {
             revision: Revision::LATEST,
             meta,
             terms,
+            is_continued: true,
             rounds,
             progress,
             #[cfg(feature = "http-server")]

@@ -298,8 +298,18 @@ impl Core {
         };
         let is_known = self.handler.is_some() || self.catalog.read().resources.get(name).is_some();
         let completion = match (prompt, template) {
-            (Some(prompt), _) => prompt.suggest(params, &context).await,
-            (_, Some(template)) => template.suggest(params, &context).await,
+            (Some(prompt), _) => {
+                prompt
+                    .completers
+                    .suggest(&prompt.function, params, &context)
+                    .await
+            }
+            (_, Some(template)) => {
+                template
+                    .completers
+                    .suggest(&template.source.function, params, &context)
+                    .await
+            }
             _ if !is_known => Err(unknown("prompt or template", name)),
             _ => {
                 return self

@@ -17,8 +17,9 @@ use super::rounds::converse;
 use super::session::{self, Session, Terms};
 use super::{Context, errors, listen, plain};
 use crate::types::{
-    Adapt, DiscoverResult, EmptyResult, InitializeParams, InitializeResult, LogLevel, Outcome,
-    RequestMeta, Revision, ServerCapabilities, ServerResult, SetLevelParams, UriParams,
+    Adapt, CallToolParams, DiscoverResult, EmptyResult, InitializeParams, InitializeResult,
+    LogLevel, Outcome, RequestMeta, Revision, ServerCapabilities, ServerResult, SetLevelParams,
+    UriParams,
 };
 
 /// How messages reach a dispatcher.
@@ -58,7 +59,7 @@ impl Dispatcher {
     }
 
     fn admit(&self, request: Request) -> Result<Reply> {
-        let head = Head::of(&request.method, &request.params, &self.core.catalog)?;
+        let mut head = Head::of(&request.method, &request.params, &self.core.catalog)?;
         let mut inner = Inner::new(request, self.core.clone());
         let is_notification = inner.rpc.id().is_none();
         #[cfg(feature = "http-server")]
@@ -74,12 +75,13 @@ impl Dispatcher {
                 settled.map_or_else(|| self.without_terms(&inner.method, is_notification), Ok)?
             }
         };
-        inner.meta = head.meta;
+        let call = head.take_call();
+        (inner.meta, inner.is_continued) = (head.meta, head.is_continued);
         let context = Context(Arc::new(inner));
         match head.start {
             _ if is_notification => Ok(notified(context)),
             Some(start) if !head.is_continued => Ok(plain::call(start, context)),
-            _ => self.route(head.is_continued, context),
+            _ => self.route(call, context),
         }
     }
 
@@ -135,9 +137,9 @@ impl Dispatcher {
     }
 
     #[inline(never)]
-    fn route(&self, is_continued: bool, context: Context) -> Result<Reply> {
+    fn route(&self, call: Option<CallToolParams>, context: Context) -> Result<Reply> {
         let is_modern = context.revision().is_modern();
-        let is_first_page = !is_continued && self.core.handler.is_none();
+        let is_first_page = !context.0.is_continued && self.core.handler.is_none();
 
         let request = context.clone();
         let method = &*request.0.method;
@@ -152,10 +154,10 @@ impl Dispatcher {
             };
         }
         macro_rules! in_rounds {
-            ($name:ident) => {
+            ($name:ident, $params:expr) => {
                 Reply::future(async move {
                     let attempt = |params| context.core().$name(params, context.clone());
-                    conclude(converse(&context, None, attempt).await, &context)
+                    conclude(converse(&context, None, $params, attempt).await, &context)
                 })
             };
         }
@@ -169,9 +171,9 @@ impl Dispatcher {
             "resources/list" => answer!(list_resources),
             "resources/templates/list" => answer!(list_resource_templates),
             "completion/complete" => answer!(complete),
-            "tools/call" => in_rounds!(call_tool),
-            "prompts/get" => in_rounds!(get_prompt),
-            "resources/read" => in_rounds!(read_resource),
+            "tools/call" => in_rounds!(call_tool, call),
+            "prompts/get" => in_rounds!(get_prompt, None),
+            "resources/read" => in_rounds!(read_resource, None),
             "server/discover" if is_modern => Reply::ready(Ok(self.discover(context.revision()))),
             "subscriptions/listen" if is_modern => listen::begin(context)?,
             "initialize" if !is_modern => Reply::ready(self.initialize(&context)),

@@ -16,8 +16,13 @@ use super::{Context, IntoOutput};
 /// and then up to three values such as [`Context`].
 ///
 /// `Shape` only tells the implementations apart, and is always inferred.
+///
+/// ```compile_fail,E0277
+/// tieline_mcp::Server::new("a", "1").tool("add", "", async |a: f64, b: f64| a + b);
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a handler",
+    label = "not an async function that takes one struct of arguments",
     note = "a handler is an async function or closure: first one struct that derives `Deserialize` and `JsonSchema`, then values such as `Context`",
     note = "what it captures must be `Clone + Send + Sync` (use an `Arc` and `move`), and its future `Send`"
 )]

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
 
+use serde_json::Value;
 use tieline_jsonrpc::json::{DecodeError, Reader};
 use tieline_jsonrpc::{Decoded, Error, Payload, Result};
 
@@ -16,6 +17,9 @@ pub(super) struct Head {
     pub(super) meta: Option<Arc<RequestMeta>>,
     name: Option<String>,
     tool: Option<Arc<ToolDef>>,
+    /// The arguments of a call that is not [plain](ToolDef::is_plain), if they followed its name.
+    arguments: Option<RawJson>,
+    has_other_members: bool,
     /// Whether it has a cursor, or goes on from an earlier round.
     pub(super) is_continued: bool,
     /// The tool with its arguments, if they are sound and nothing else stands before the call.
@@ -63,6 +67,14 @@ impl Head {
             .or(self.name.as_deref())
     }
 
+    /// The params of a tool's call, if they need not be read again.
+    pub(super) fn take_call(&mut self) -> Option<CallToolParams> {
+        let arguments = self.arguments.take().filter(|_| !self.has_other_members)?;
+        let mut params = CallToolParams::new(self.subject()?).arguments(arguments);
+        params.meta = self.meta.as_deref().cloned();
+        Some(params)
+    }
+
     fn of_typed(params: &CallToolParams, catalog: &Catalog) -> Self {
         let mut head = Self {
             meta: params.meta.clone().map(Arc::new),
@@ -91,8 +103,12 @@ impl Head {
                 }
                 "arguments" => {
                     waiting = head.tool.is_none().then_some(*reader);
-                    if !head.prepare(reader) {
-                        reader.raw()?;
+                    match head.prepare(reader) {
+                        true => {}
+                        false if tools.and(head.subject()).is_some() => {
+                            head.arguments = reader.value()?
+                        }
+                        false => _ = reader.raw()?,
                     }
                     std::mem::replace(&mut has_arguments, true)
                 }
@@ -103,6 +119,7 @@ impl Head {
                 }
                 _ => {
                     let continues = matches!(key, "cursor" | "requestState" | "inputResponses");
+                    head.has_other_members = true;
                     head.is_continued |= reader.raw()? != "null" && continues;
                     if Some(key) == named {
                         return Err(DecodeError::new(format_args!("`{key}` must be a string")));
@@ -148,21 +165,44 @@ impl Head {
     }
 }
 
-/// A client repeats its `_meta` in every request, so the last one is remembered with its text.
+/// A client repeats its `_meta` in every request, but for a progress token at
+/// its end. So the last one is remembered with its text, up to that token.
 fn read_meta(reader: &mut Reader<'_>) -> Result<Option<Arc<RequestMeta>>, DecodeError> {
     const LONGEST: usize = 4096;
+    const TOKEN: &str = r#""progressToken":"#;
     thread_local! {
         static LAST: RefCell<(String, Option<Arc<RequestMeta>>)> = const { RefCell::new((String::new(), None)) };
     }
-    LAST.with_borrow_mut(|(text, last)| {
-        if last.is_some() && reader.eat(text) {
-            return Ok(last.clone());
+    LAST.with_borrow_mut(|(known, last)| {
+        let mut ahead = *reader;
+        if let Some(last) = last.as_ref().filter(|_| ahead.eat(known)) {
+            if !known.ends_with(TOKEN) {
+                *reader = ahead;
+                return Ok(Some(last.clone()));
+            }
+            if let Ok(token @ (Value::Number(_) | Value::String(_))) = ahead.value()
+                && ahead.eat("}")
+            {
+                *reader = ahead;
+                return Ok(Some(Arc::new(
+                    RequestMeta::clone(last).progress_token(token),
+                )));
+            }
         }
         reader.peek();
         let start = *reader;
         let meta: Option<Arc<RequestMeta>> = reader.value()?;
-        if reader.since(start).len() <= LONGEST {
-            reader.since(start).clone_into(text);
+        let text = reader.since(start);
+        if text.len() <= LONGEST {
+            // Only the last member of the outermost object is followed by a value and one brace.
+            let token = text.rfind(TOKEN).map(|at| text.split_at(at + TOKEN.len()));
+            let ends = |(before, rest): &(&str, &str)| {
+                let mut rest = Reader::new(rest);
+                before[..before.len() - TOKEN.len()].ends_with([',', '{'])
+                    && rest.raw().is_ok()
+                    && rest.rest() == "}"
+            };
+            token.filter(ends).map_or(text, |it| it.0).clone_into(known);
             last.clone_from(&meta);
         }
         Ok(meta)

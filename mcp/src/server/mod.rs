@@ -11,6 +11,7 @@ mod context;
 mod core;
 mod dispatch;
 mod errors;
+mod failure;
 mod function;
 mod handler;
 mod head;
@@ -31,8 +32,9 @@ mod skills;
 #[cfg(feature = "store")]
 mod tasks;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use tieline_jsonrpc::lock;
 
 #[cfg(feature = "sealing")]
 pub use self::ask::{Answer, Rounds};
@@ -43,18 +45,14 @@ pub use self::catalog::{Group, Live, PromptDef, ResourceDef, TemplateDef, ToolDe
 pub use self::changes::Change;
 pub use self::context::Context;
 pub use self::errors::{missing_capability, resource_not_found};
+pub use self::failure::ToolError;
 pub use self::function::{Function, NoArguments};
 pub use self::handler::Handler;
 #[cfg(feature = "http-server")]
 pub use self::http::insufficient_scope;
-pub use self::output::{IntoOutput, ToolError};
+pub use self::output::IntoOutput;
 #[cfg(feature = "store")]
 pub use self::tasks::TaskPolicy;
-
-/// No user code runs under this module's locks, so poison carries no news.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn millis(duration: Duration) -> u64 {
     /// The greatest integer that every JSON reader holds.

@@ -1,14 +1,14 @@
 //! What handlers may return.
 
 use std::any::Any;
-use std::fmt;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use tieline_jsonrpc::{BoxError, Error, Result, code};
+use tieline_jsonrpc::Result;
 
-use super::schema;
+use super::failure::Failure;
+use super::{ToolError, schema};
 use crate::types::{
     BlobResource, CallToolResult, Completion, Content, GetPromptResult, Object, PromptMessage,
     RawJson, ReadResourceResult, ResourceContents, TextResource,
@@ -23,11 +23,20 @@ use crate::types::{
 /// | Resource | text; `Vec<u8>`; [`ResourceContents`] or a `Vec` of it; [`ReadResourceResult`]; an `Option` of these, where `None` means "not found" |
 /// | Completion | `Vec<String>`; [`Completion`] |
 ///
+/// The error of a `Result` may be any error type, a boxed one included. A tool's may
+/// also be text or other data, which the model reads as it does a [`ToolError`].
+///
 /// `Kind` only tells the implementations apart, and is always inferred.
+///
+/// ```compile_fail,E0277
+/// struct Opaque;
+/// tieline_mcp::Server::new("a", "1").tool("t", "", async || Opaque);
+/// ```
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be sent as a `{R}`",
-    note = "a tool returns text, content, or a value that derives `Serialize` and `JsonSchema`",
-    note = "to use `?`, write the return type out: `-> Result<_>`"
+    message = "a handler cannot return `{Self}`",
+    label = "this handler's return value cannot become a `{R}`",
+    note = "a tool returns text, `Content`, or a value that derives `Serialize` and `JsonSchema`; a prompt text or messages; a resource text or bytes",
+    note = "or a `Result` of that, whose error is a `String` or implements `std::error::Error + Send + Sync`"
 )]
 pub trait IntoOutput<R, Kind> {
     /// The result, or the error.
@@ -39,14 +48,14 @@ pub trait IntoOutput<R, Kind> {
     }
 }
 
-impl<R, Kind, T, E> IntoOutput<R, (Kind,)> for Result<T, E>
+#[diagnostic::do_not_recommend]
+impl<R, Kind, How, T, E> IntoOutput<R, (Kind, How)> for Result<T, E>
 where
     T: IntoOutput<R, Kind>,
-    E: Into<BoxError>,
+    E: Failure<How>,
 {
     fn into_output(self) -> Result<R> {
-        self.map_err(|error| Error::from(error.into()))?
-            .into_output()
+        self.map_err(E::into_error)?.into_output()
     }
 
     fn schema() -> Option<Arc<Object>> {
@@ -54,6 +63,21 @@ where
     }
 }
 
+macro_rules! text_errors {
+    ($($text:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<R, T: IntoOutput<R, ()>> IntoOutput<R, ToolError> for Result<T, $text> {
+            fn into_output(self) -> Result<R> {
+                self.map_err(ToolError::from)?.into_output()
+            }
+        }
+    )*};
+}
+
+text_errors!(String, &str);
+
+/// This takes in a `Result` whose two sides are both data, as no bound can leave it out.
+#[diagnostic::do_not_recommend]
 impl<T: Serialize + JsonSchema + 'static> IntoOutput<CallToolResult, RawJson> for T {
     fn into_output(mut self) -> Result<CallToolResult> {
         let value: &mut dyn Any = &mut self;
@@ -64,7 +88,13 @@ impl<T: Serialize + JsonSchema + 'static> IntoOutput<CallToolResult, RawJson> fo
         } else if value.is::<()>() {
             CallToolResult::new([])
         } else {
-            CallToolResult::from_json(RawJson::encode(&self)?)
+            let json = RawJson::encode(&self)?;
+            let is_variant = |name| json.as_str().starts_with(name);
+            match (is_variant(r#"{"Ok":"#) || is_variant(r#"{"Err":"#)) && schema::is_result::<T>()
+            {
+                true => from_result(json.decode()?, schema::output::<T>().is_some()),
+                false => CallToolResult::from_json(json),
+            }
         })
     }
 
@@ -73,6 +103,17 @@ impl<T: Serialize + JsonSchema + 'static> IntoOutput<CallToolResult, RawJson> fo
     }
 }
 
+fn from_result(result: Result<RawJson, RawJson>, is_structured: bool) -> CallToolResult {
+    match result {
+        Ok(value) if is_structured => CallToolResult::from_json(value),
+        Ok(text) => CallToolResult::new(Vec::from_iter(text.decode::<String>().map(Content::text))),
+        Err(error) => {
+            CallToolResult::from_error(error.decode().unwrap_or_else(|_| error.to_string()))
+        }
+    }
+}
+
+#[diagnostic::do_not_recommend]
 impl<T: IntoOutput<ReadResourceResult, ()>> IntoOutput<ReadResourceResult, ()> for Option<T> {
     fn into_output(self) -> Result<ReadResourceResult> {
         self.map_or_else(|| Ok(ReadResourceResult::new([])), T::into_output)
@@ -85,6 +126,7 @@ macro_rules! outputs {
         $(outputs!(@one $result, $type, $convert);)*
     )*};
     (@one $result:ty, $type:ty, $convert:expr) => {
+        #[diagnostic::do_not_recommend]
         impl IntoOutput<$result, ()> for $type {
             fn into_output(self) -> Result<$result> {
                 Ok(self).map($convert)
@@ -114,59 +156,5 @@ outputs! {
     }
     Completion {
         Vec<String> => Completion::new,
-    }
-}
-
-/// A tool's failure that the model should read, and may correct.
-///
-/// The client gets it as a result with `isError`, as it does
-/// [`Error::invalid_params`]. Any other error of a tool fails the request, and
-/// one that was not made as a reply reaches only the log.
-///
-/// Text converts into it, so `.ok_or("no such city")?` works in a tool that returns
-/// `Result<_, ToolError>`. A `Result<_, String>` does not compile, as it could also be data.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ToolError(String);
-
-impl ToolError {
-    /// A failure with this message.
-    pub fn new(message: impl fmt::Display) -> Self {
-        Self(message.to_string())
-    }
-
-    /// Turns an error that is meant for the model into a result.
-    pub(super) fn recover(error: Error) -> Result<CallToolResult> {
-        let is_reply = error.kind() == tieline_jsonrpc::ErrorKind::Reply;
-        if error.cause::<Self>().is_some() || (is_reply && error.code() == code::INVALID_PARAMS) {
-            Ok(CallToolResult::from_error(error.message()))
-        } else {
-            Err(error)
-        }
-    }
-}
-
-impl fmt::Display for ToolError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for ToolError {}
-
-impl From<String> for ToolError {
-    fn from(message: String) -> Self {
-        Self(message)
-    }
-}
-
-impl From<&str> for ToolError {
-    fn from(message: &str) -> Self {
-        Self::new(message)
-    }
-}
-
-impl From<ToolError> for Error {
-    fn from(error: ToolError) -> Self {
-        Self::internal(error)
     }
 }

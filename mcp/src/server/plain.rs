@@ -42,7 +42,10 @@ pub(super) fn call(start: Start<CallToolResult>, context: Context) -> Reply {
 fn go_on(stop: Stop, context: Context) -> Box<Reply> {
     Box::new(Reply::future(async move {
         let attempt = |params| context.core().call_tool(params, context.clone());
-        conclude(converse(&context, Some(stop), attempt).await, &context)
+        conclude(
+            converse(&context, Some(stop), None, attempt).await,
+            &context,
+        )
     }))
 }
 

@@ -67,8 +67,6 @@ pub(super) trait Repeatable: DeserializeOwned {
 macro_rules! repeatable {
     ($($params:ty),*) => {$(
         impl Repeatable for $params {
-
-
             fn resume(&mut self, state: Option<String>, answers: InputResponses) {
                 self.request_state = state;
                 self.input_responses = Some(answers).filter(|it| !it.is_empty());
@@ -110,10 +108,12 @@ impl Context {
     }
 }
 
-/// Makes as many attempts as this request can hold. `stopped` is how one already made ended.
+/// Makes as many attempts as this request can hold. `stopped` is how one already
+/// made ended, and `decoded` the params if they have been read.
 pub(super) async fn converse<P, R, F>(
     context: &Context,
     mut stopped: Option<Stop>,
+    mut decoded: Option<P>,
     attempt: impl Fn(P) -> F,
 ) -> Result<Outcome<R>>
 where
@@ -127,7 +127,7 @@ where
             Some(stop) => Turn::Stopped(stop),
             None => {
                 let work = {
-                    let mut params: P = context.params()?;
+                    let mut params = decoded.take().map_or_else(|| context.params(), Ok)?;
                     if let Some((state, answers)) = resumed.clone() {
                         params.resume(state, answers);
                     }

@@ -84,7 +84,7 @@ impl Keys {
 }
 
 /// The members of the params that a round trip is about.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Trip {
     name: Option<String>,
@@ -109,7 +109,10 @@ impl Context {
                 self.0.method
             )));
         }
-        let mut trip: Trip = self.params()?;
+        let mut trip = match self.0.is_continued {
+            true => self.params()?,
+            false => Trip::default(),
+        };
         let journal = match trip.request_state.take() {
             Some(sealed) => self.open(&sealed, &trip).await?,
             None => Journal::default(),

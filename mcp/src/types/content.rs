@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::PAD_INDIFFERENT;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use tieline_jsonrpc::wire::{lenient, lenient_items, present};
 use tieline_jsonrpc::{open_enum, tagged_union};
@@ -40,12 +40,12 @@ impl Content {
 
     /// A picture, from its bytes.
     pub fn image(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
-        Self::Image(ImageContent::new(STANDARD.encode(bytes), mime_type))
+        Self::Image(ImageContent::new(base64().encode(bytes), mime_type))
     }
 
     /// A sound, from its bytes.
     pub fn audio(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
-        Self::Audio(AudioContent::new(STANDARD.encode(bytes), mime_type))
+        Self::Audio(AudioContent::new(base64().encode(bytes), mime_type))
     }
 
     /// A pointer to a resource.
@@ -75,6 +75,12 @@ impl Content {
 
 impl From<String> for Content {
     fn from(text: String) -> Self {
+        Self::text(text)
+    }
+}
+
+impl From<&String> for Content {
+    fn from(text: &String) -> Self {
         Self::text(text)
     }
 }
@@ -296,7 +302,7 @@ extensible! {
 impl BlobResource {
     /// A resource that holds `bytes`.
     pub fn from_bytes(uri: impl Into<String>, bytes: impl AsRef<[u8]>) -> Self {
-        Self::new(uri, STANDARD.encode(bytes))
+        Self::new(uri, base64().encode(bytes))
     }
 }
 
@@ -328,7 +334,7 @@ impl ResourceContents {
     pub fn bytes(&self) -> Option<Cow<'_, [u8]>> {
         match self {
             Self::Text(resource) => Some(resource.text.as_bytes().into()),
-            Self::Blob(resource) => STANDARD.decode(&resource.blob).ok().map(Cow::Owned),
+            Self::Blob(resource) => base64().decode(&resource.blob).ok().map(Cow::Owned),
         }
     }
 }
@@ -377,5 +383,15 @@ impl<'de> Deserialize<'de> for ResourceContents {
             })),
             (None, None) => Err(de::Error::custom("a resource needs `text` or `blob`")),
         }
+    }
+}
+
+/// Writes padding, and reads with or without it.
+fn base64() -> impl Engine {
+    cfg_select! {
+        any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon")) => {
+            base64::engine::Simd::standard(PAD_INDIFFERENT)
+        }
+        _ => base64::engine::GeneralPurpose::new(&base64::alphabet::STANDARD, PAD_INDIFFERENT),
     }
 }

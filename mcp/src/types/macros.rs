@@ -39,12 +39,6 @@ macro_rules! params {
             ]
             $(#[$attr])* pub struct $name $($body)*
         }
-
-        impl $crate::types::RequestParams for $name {
-            fn meta_mut(&mut self) -> &mut Option<$crate::types::RequestMeta> {
-                &mut self.meta
-            }
-        }
     };
 }
 

@@ -93,12 +93,6 @@ result! {
     pub struct EmptyResult {}
 }
 
-/// The params of any request.
-pub trait RequestParams {
-    /// Its `_meta`.
-    fn meta_mut(&mut self) -> &mut Option<RequestMeta>;
-}
-
 /// The result of any request to a server.
 pub trait ServerResult {
     /// Its `resultType`.

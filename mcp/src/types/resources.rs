@@ -101,3 +101,11 @@ params! {
         uri: String,
     }
 }
+
+/// Whether a subscription to `watched` covers `uri`: the resource itself, or a part of it.
+#[cfg(any(feature = "client", feature = "server"))]
+pub(crate) fn covers(watched: &str, uri: &str) -> bool {
+    let is_boundary = |rest: &str| rest.is_empty() || rest.starts_with(['/', '?', '#']);
+    uri.strip_prefix(watched)
+        .is_some_and(|rest| watched.ends_with('/') || is_boundary(rest))
+}

@@ -7,6 +7,8 @@
     feature = "skills"
 ))]
 mod client;
+#[cfg(all(feature = "client", feature = "store"))]
+mod executor;
 #[cfg(all(feature = "http-server", feature = "validation"))]
 mod server;
 mod types;

@@ -31,7 +31,7 @@ async fn main() -> Result<()> {
                 "none",
             ))
         })
-        .on_elicitation(async |question| {
+        .on_form(async |question| {
             // A user who ticks each box that has no default, and touches nothing else.
             let fields = question
                 .requested_schema

@@ -27,7 +27,7 @@ async fn main() -> Result<()> {
                 "none",
             ))
         })
-        .on_elicitation(async |_| {
+        .on_form(async |_| {
             Ok(ElicitResult::accept(Object::from_iter([(
                 "name".into(),
                 "Ada".into(),

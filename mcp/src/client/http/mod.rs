@@ -62,9 +62,9 @@ impl ClientBuilder {
     pub fn oauth(mut self, oauth: super::oauth::OAuth) -> Self {
         let extension = oauth.extension();
         self.http.oauth = Some(oauth);
-        extension.into_iter().fold(self, |builder, id| {
-            builder.extension(id, Default::default())
-        })
+        extension
+            .into_iter()
+            .fold(self, |builder, id| builder.declare(id, Default::default()))
     }
 
     /// Sets how soon and how often a broken stream is opened again.
@@ -107,6 +107,10 @@ impl ClientBuilder {
         first: Revision,
     ) -> Result<Client> {
         let inbox = Inbox::new(self, Some(CancelToken::new()))?;
+        #[cfg(feature = "oauth")]
+        if let Some(authorizer) = &remote.authorizer {
+            *super::lock(&authorizer.inbox) = Arc::downgrade(&inbox);
+        }
         let (transport, start) = Wire::transport(remote, inbox.clone(), old);
         let handshake = self.handshake(transport, inbox, false)?;
         start(handshake.peer.downgrade());

@@ -18,7 +18,7 @@ pub(super) struct Remote {
     pub(super) url: Url,
     pub(super) endpoint: Endpoint,
     #[cfg(feature = "oauth")]
-    authorizer: Option<crate::client::oauth::Authorizer>,
+    pub(super) authorizer: Option<crate::client::oauth::Authorizer>,
 }
 
 impl Remote {

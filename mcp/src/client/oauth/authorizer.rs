@@ -1,12 +1,12 @@
 //! Puts a token on each request to one server, and renews it once however
 //! many requests find it stale.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, Weak};
 
 use tieline_http::http::header::AUTHORIZATION;
 use tieline_http::reqwest::{Request, RequestBuilder};
 use tieline_http::{ClientResponse, HttpClient, Url};
-use tieline_jsonrpc::{Error, Result, excerpt};
+use tieline_jsonrpc::{Error, Result, excerpt, lock};
 
 use super::challenge::Challenge;
 use super::proof::{DPOP, DPOP_NONCE};
@@ -14,6 +14,7 @@ use super::renewal::{Need, Renewer, Source};
 use super::token::{Tokens, sensitive};
 use super::{OAuth, Refusal, failure};
 use crate::client::http::Attendance;
+use crate::client::inbox::Inbox;
 
 /// How often one request may ask for more scopes.
 const MAX_STEP_UPS: u8 = 2;
@@ -25,6 +26,8 @@ pub(crate) struct Authorizer {
     state: Mutex<State>,
     /// Held during a renewal.
     turn: tokio::sync::Mutex<()>,
+    /// Holds what was learned with the current token.
+    pub(in crate::client) inbox: Mutex<Weak<Inbox>>,
 }
 
 #[derive(Clone)]
@@ -70,6 +73,7 @@ impl Authorizer {
             renewer,
             state: Mutex::new(state),
             turn: Default::default(),
+            inbox: Default::default(),
         })
     }
 
@@ -86,11 +90,11 @@ impl Authorizer {
         self.renew_if_due().await;
         let mut tried = Tried::default();
         loop {
-            let seen = self.state().clone();
+            let seen = lock(&self.state).clone();
             let signed = RequestBuilder::from_parts(client.clone(), sign(&request, &seen)?);
             let response = http.send(signed).await?;
             if let Some(nonce) = response.header(DPOP_NONCE) {
-                self.state().nonce = Some(nonce.to_owned());
+                lock(&self.state).nonce = Some(nonce.to_owned());
             }
             let Some(challenge) = Challenge::of(response.status(), response.headers()) else {
                 return Ok(response);
@@ -106,13 +110,13 @@ impl Authorizer {
 
     /// A failure here is left for the server's challenge to bring up again.
     async fn renew_if_due(&self) {
-        let seen = self.state().clone();
+        let seen = lock(&self.state).clone();
         let Some(tokens) = seen.tokens.as_ref().filter(|tokens| tokens.is_due()) else {
             return;
         };
         if let Err(error) = self.renew(&seen, Need::Early).await {
             tracing::debug!(%error, "the token could not be renewed early");
-            let mut state = self.state();
+            let mut state = lock(&self.state);
             if state
                 .tokens
                 .as_ref()
@@ -128,7 +132,7 @@ impl Authorizer {
 
     async fn renew(&self, seen: &State, need: Need) -> Result<Source> {
         let _turn = self.turn.lock().await;
-        let current = self.state().clone();
+        let current = lock(&self.state).clone();
         if current.renewals != seen.renewals {
             return current.last_renewal;
         }
@@ -136,9 +140,11 @@ impl Authorizer {
         let outcome = self.renewer.renew(seen.tokens.as_deref(), need).await;
         // Those who wait must not take a failure from one who could try less than they can.
         if outcome.is_ok() || attended {
-            let mut state = self.state();
+            let mut state = lock(&self.state);
             state.renewals += 1;
             state.last_renewal = outcome.map(|(tokens, source)| {
+                let held = state.tokens.as_ref();
+                self.forget_results(held.is_some_and(|it| it.scopes != tokens.scopes));
                 state.tokens = Some(Arc::new(tokens));
                 source
             });
@@ -147,8 +153,13 @@ impl Authorizer {
         outcome.map(|(_, source)| source)
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    /// A cached result belongs to the token that got it, and other scopes may show other lists.
+    fn forget_results(&self, has_other_scopes: bool) {
+        match lock(&self.inbox).upgrade() {
+            Some(inbox) if has_other_scopes => inbox.missed(),
+            Some(inbox) => inbox.clear_cache(),
+            None => {}
+        }
     }
 }
 

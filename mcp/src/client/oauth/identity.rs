@@ -93,6 +93,7 @@ pub struct SigningKey {
 
 impl SigningKey {
     /// Reads a key in PEM form for a JOSE `algorithm`, such as `ES256` or `RS256`.
+    /// An EC key must be in PKCS #8 (`BEGIN PRIVATE KEY`).
     pub fn from_pem(algorithm: &str, pem: impl AsRef<[u8]>) -> Result<Self> {
         let unknown = || failure(format!("{algorithm:?} is not a public-key algorithm"));
         let parsed: Algorithm = algorithm.parse().map_err(|_| unknown())?;
@@ -102,7 +103,11 @@ impl SigningKey {
             AlgorithmFamily::Ed => EncodingKey::from_ed_pem(pem.as_ref()),
             _ => return Err(unknown()),
         };
-        let key = key.map_err(|_| failure(format!("this is not a PEM key for {algorithm}")))?;
+        let key = key.map_err(|_| {
+            failure(format!(
+                "this is not a PKCS #8 key in PEM form for {algorithm}"
+            ))
+        })?;
         Ok(Self {
             key,
             header: Box::new(Header::new(parsed)),

@@ -26,6 +26,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use tieline_http::http::StatusCode;
 use tieline_http::{AddressFilter, Secret};
 use tieline_jsonrpc::{Error, Result, excerpt};
 
@@ -208,6 +209,8 @@ impl fmt::Debug for IdentityProvider {
 pub struct OAuthError {
     code: Option<String>,
     message: String,
+    /// The token endpoint's.
+    status: Option<StatusCode>,
 }
 
 impl OAuthError {
@@ -230,6 +233,7 @@ fn failure(message: impl Into<String>) -> Error {
     Error::transport(OAuthError {
         code: None,
         message,
+        status: None,
     })
 }
 
@@ -249,10 +253,35 @@ impl Refusal {
             message = format!("{message}: {}", excerpt(&description));
         }
         let code = Some(self.error);
-        Error::transport(OAuthError { code, message })
+        Error::transport(OAuthError {
+            code,
+            message,
+            status: None,
+        })
     }
 }
 
 fn refusal_code(error: &Error) -> Option<&str> {
     error.cause::<OAuthError>()?.code()
+}
+
+fn with_status(error: Error, status: StatusCode) -> Error {
+    match error.cause::<OAuthError>().cloned() {
+        Some(cause) => Error::transport(OAuthError {
+            status: Some(status),
+            ..cause
+        }),
+        None => error,
+    }
+}
+
+/// Whether the token endpoint refused a grant for good. A busy or failing one
+/// has an error code too, and takes the same grant later.
+fn is_final(error: &Error) -> bool {
+    let status = error.cause::<OAuthError>().and_then(|it| it.status);
+    match (status.map(u16::from), refusal_code(error)) {
+        (_, Some("server_error" | "temporarily_unavailable" | "slow_down")) => false,
+        (Some(400 | 401), _) | (Some(200 | 403), Some(_)) => true,
+        _ => false,
+    }
 }

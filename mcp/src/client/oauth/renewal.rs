@@ -12,7 +12,7 @@ use super::discovery::{Discovery, discover, lists, without_query};
 use super::identity::{Identity, Registration};
 use super::proof::ProofKey;
 use super::token::{TokenEndpoint, Tokens};
-use super::{Grant, IdentityProvider, OAuth, failure, refusal_code, sign_in};
+use super::{Grant, IdentityProvider, OAuth, failure, is_final, refusal_code, sign_in};
 
 const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 const OFFLINE_ACCESS: &str = "offline_access";
@@ -211,10 +211,10 @@ impl Renewer {
                 tokens.refresh = tokens.refresh.or(old.refresh);
                 stored.tokens = Some(tokens);
             }
+            Err(error) if !is_final(&error) => return Err(error),
             Err(error) => match refusal_code(&error) {
-                None | Some("server_error" | "temporarily_unavailable") => return Err(error),
                 Some("invalid_client") => stored.registration = None,
-                Some(_) => tracing::debug!(%error, "the refresh token was refused"),
+                _ => tracing::debug!(%error, "the refresh token was refused"),
             },
         }
         self.save(&stored).await?;

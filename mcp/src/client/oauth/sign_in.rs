@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use async_trait::async_trait;
-use tieline_http::{HttpClient, Secret, Url};
+use tieline_http::{HttpClient, Secret, Url, is_loopback};
 use tieline_jsonrpc::{Result, excerpt};
 
 use super::discovery::{Discovery, lists, secure};
@@ -110,6 +110,9 @@ impl Attempt<'_> {
     /// Where the person must go, to come back at `redirect`. The client is
     /// registered first if it has to be.
     pub async fn url(&mut self, redirect: &str) -> Result<Url> {
+        if Url::parse(redirect).is_ok_and(|url| url.scheme() == "http" && !is_loopback(&url)) {
+            return Err(failure("a redirect URI needs HTTPS away from loopback"));
+        }
         let Context {
             discovery, scopes, ..
         } = self.context;

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use tieline_http::Secret;
-use tieline_jsonrpc::{Error, Result};
+use tieline_jsonrpc::{Error, Result, lock};
 
 use super::proof::digest;
 
@@ -48,23 +48,18 @@ impl MemoryStore {
     pub fn new() -> Self {
         Self::default()
     }
-
-    fn slots(&self) -> MutexGuard<'_, HashMap<String, Slot>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 #[async_trait]
 impl CredentialStore for MemoryStore {
     async fn load(&self, server: &str) -> Result<Option<Secret>> {
-        Ok(self
-            .slots()
+        Ok(lock(&self.0)
             .get(server)
             .and_then(|slot| slot.credentials.clone()))
     }
 
     async fn save(&self, server: &str, credentials: Secret) -> Result<()> {
-        self.slots()
+        lock(&self.0)
             .entry(server.to_owned())
             .or_default()
             .credentials = Some(credentials);
@@ -72,18 +67,17 @@ impl CredentialStore for MemoryStore {
     }
 
     async fn remove(&self, server: &str) -> Result<()> {
-        self.slots().remove(server);
+        lock(&self.0).remove(server);
         Ok(())
     }
 
     async fn lock(&self, server: &str) -> Result<Box<dyn Send>> {
-        let lock = self
-            .slots()
+        let turn = lock(&self.0)
             .entry(server.to_owned())
             .or_default()
             .lock
             .clone();
-        Ok(Box::new(lock.lock_owned().await))
+        Ok(Box::new(turn.lock_owned().await))
     }
 }
 

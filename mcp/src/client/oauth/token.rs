@@ -15,7 +15,7 @@ use super::challenge::split_scopes;
 use super::discovery::secure;
 use super::identity::{Identity, SECRET_IN_BODY};
 use super::proof::{DPOP, DPOP_NONCE, ProofKey, now};
-use super::{Refusal, failure};
+use super::{Refusal, failure, with_status};
 
 /// How long before its end a token is replaced, in seconds.
 const EARLY: u64 = 30;
@@ -50,8 +50,18 @@ pub(super) struct Issued {
     expires_in: Value,
 }
 
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Answer {
+    Issued(Issued),
+    Refused(Refusal),
+}
+
 impl Issued {
     pub(super) fn into_tokens(self, asked: &[String], key: Option<ProofKey>) -> Result<Tokens> {
+        if self.access_token.expose().is_empty() {
+            return Err(failure("the token endpoint gave an empty token"));
+        }
         let bound = match self.token_type.as_deref().unwrap_or("bearer") {
             kind if kind.eq_ignore_ascii_case("bearer") => false,
             kind if kind.eq_ignore_ascii_case(DPOP) && key.is_some() => true,
@@ -68,11 +78,12 @@ impl Issued {
             .filter(|seconds| *seconds > 0);
         Ok(Tokens {
             access: self.access_token,
-            refresh: self.refresh_token,
+            refresh: self.refresh_token.filter(|it| !it.expose().is_empty()),
             bound,
             key,
             scopes: self
                 .scope
+                .filter(|it| !it.is_empty())
                 .map_or_else(|| asked.to_vec(), |it| split_scopes(&it)),
             renew_at: lifetime.map(|life| now().saturating_add(life - EARLY.min(life / 2))),
         })
@@ -101,19 +112,27 @@ impl TokenEndpoint<'_> {
             }
             let response = self.http.send(request).await?;
             let status = response.status();
-            if status.is_success() {
-                return Ok(response.json().await?);
-            }
             let offered = response.header(DPOP_NONCE).map(str::to_owned);
-            match response.json::<Refusal>().await {
-                Ok(it) if it.error == "use_dpop_nonce" && nonce.is_none() && offered.is_some() => {
+            // Some servers refuse with the status 200.
+            let refusal = match response.json::<Answer>().await {
+                Ok(Answer::Issued(issued)) if status.is_success() => return Ok(issued),
+                Ok(Answer::Refused(refusal)) => Some(refusal),
+                Err(error) if error.is_transient() => return Err(error.into()),
+                _ => None,
+            };
+            let error = match refusal {
+                Some(it)
+                    if it.error == "use_dpop_nonce" && nonce.is_none() && offered.is_some() =>
+                {
                     nonce = offered;
+                    continue;
                 }
-                Ok(refusal) => {
-                    return Err(refusal.into_error("the token endpoint", &self.secrets(fields)));
-                }
-                Err(_) => return Err(failure(format!("the token endpoint answered {status}"))),
-            }
+                Some(it) => it.into_error("the token endpoint", &self.secrets(fields)),
+                None => failure(format!(
+                    "the token endpoint answered {status}, with no token"
+                )),
+            };
+            return Err(with_status(error, status));
         }
     }
 

@@ -24,9 +24,13 @@ pub struct Typed {
 
 /// The handlers that suggest values, by argument.
 #[derive(Default)]
-pub(in crate::server) struct Completers(pub(super) BTreeMap<String, Callable<Completion>>);
+pub(in crate::server) struct Completers(BTreeMap<String, Callable<Completion>>);
 
 impl Completers {
+    pub(super) fn add(&mut self, argument: String, function: Callable<Completion>) {
+        self.0.insert(argument, function);
+    }
+
     pub(super) fn check(&self, input: &Input) -> Result<(), String> {
         let fields = input.fields();
         match self
@@ -48,9 +52,9 @@ impl Completers {
                 .any(|(_, schema, _)| schema["enum"].is_array())
     }
 
-    pub(in crate::server) async fn complete(
+    pub(in crate::server) async fn suggest<R: 'static>(
         &self,
-        input: &Input,
+        handler: &Callable<R>,
         params: CompleteParams,
         context: &Context,
     ) -> Result<Completion> {
@@ -63,6 +67,7 @@ impl Completers {
             let typed = json!({ "value": value, "others": others }).to_string();
             return completer.prepare(&typed).map_err(Error::invalid_params)?(context)?.await;
         }
+        let input = handler.input().map_err(Error::internal)?;
         let field = input.fields().into_iter().find(|field| field.0 == name);
         let variants = field.and_then(|(_, schema, _)| schema["enum"].as_array());
         let variants = variants.into_iter().flatten().filter_map(Value::as_str);

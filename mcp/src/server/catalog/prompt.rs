@@ -7,8 +7,7 @@ use super::shelf::Listed;
 use crate::server::function::Callable;
 use crate::server::{Context, Function, IntoOutput};
 use crate::types::{
-    CompleteParams, Completion, GetPromptParams, GetPromptResult, ListPromptsResult, Prompt,
-    PromptArgument,
+    Completion, GetPromptParams, GetPromptResult, ListPromptsResult, Prompt, PromptArgument,
 };
 
 /// A prompt with more to it than a name and a description. [`Server::mount`](crate::Server::mount) takes it.
@@ -51,8 +50,7 @@ impl PromptDef {
         F::Output: IntoOutput<Completion, Kind>,
     {
         self.completers
-            .0
-            .insert(argument.into(), Callable::new(function));
+            .add(argument.into(), Callable::new(function));
         self
     }
 
@@ -88,20 +86,6 @@ impl PromptDef {
             .map_err(Error::invalid_params)?;
         context.resume().await?;
         start(context)?.await
-    }
-
-    pub(in crate::server) async fn suggest(
-        &self,
-        params: CompleteParams,
-        context: &Context,
-    ) -> Result<Completion> {
-        self.completers
-            .complete(
-                self.function.input().map_err(Error::internal)?,
-                params,
-                context,
-            )
-            .await
     }
 }
 

@@ -11,9 +11,9 @@ use super::template::Template;
 use crate::server::function::Callable;
 use crate::server::{Context, Function, IntoOutput, NoArguments, millis, resource_not_found};
 use crate::types::{
-    BlobResource, CacheScope, CompleteParams, Completion, ListResourceTemplatesResult,
-    ListResourcesResult, Object, ReadResourceParams, ReadResourceResult, Resource,
-    ResourceContents, ResourceTemplate, ResourceUi, TextResource,
+    BlobResource, CacheScope, Completion, ListResourceTemplatesResult, ListResourcesResult, Object,
+    ReadResourceParams, ReadResourceResult, Resource, ResourceContents, ResourceTemplate,
+    ResourceUi, TextResource,
 };
 
 /// What a resource and a template have in common.
@@ -204,8 +204,7 @@ impl TemplateDef {
         F::Output: IntoOutput<Completion, Kind>,
     {
         self.completers
-            .0
-            .insert(variable.into(), Callable::new(function));
+            .add(variable.into(), Callable::new(function));
         self
     }
 
@@ -220,20 +219,6 @@ impl TemplateDef {
             }
         }
         self.completers.check(input)
-    }
-
-    pub(in crate::server) async fn suggest(
-        &self,
-        params: CompleteParams,
-        context: &Context,
-    ) -> Result<Completion> {
-        self.completers
-            .complete(
-                self.source.function.input().map_err(Error::internal)?,
-                params,
-                context,
-            )
-            .await
     }
 
     pub(in crate::server) fn matches(&self, uri: &str) -> Option<Vec<(String, String)>> {

@@ -27,8 +27,8 @@ const LONGEST_NAME: usize = 128;
 pub struct ToolDef {
     pub(in crate::server) tool: Tool,
     pub(in crate::server) function: Callable<CallToolResult>,
-    /// The generated output schema. It and the input schema join `tool` only when that is listed.
-    output: Option<Arc<Object>>,
+    /// Generates the output schema. It and the input schema join `tool` only when that is listed.
+    output: fn() -> Option<Arc<Object>>,
     #[cfg(feature = "http-server")]
     scopes: Vec<String>,
     #[cfg(feature = "store")]
@@ -49,7 +49,7 @@ impl ToolDef {
         Self {
             tool: Tool::new(name, Object::new()).description(description),
             function: Callable::new(function),
-            output: F::Output::schema(),
+            output: F::Output::schema,
             #[cfg(feature = "http-server")]
             scopes: Vec::new(),
             #[cfg(feature = "store")]
@@ -179,7 +179,7 @@ impl Listed for ToolDef {
             .unwrap_or_default();
         tool.output_schema = tool
             .output_schema
-            .or_else(|| self.output.as_deref().cloned());
+            .or_else(|| (self.output)().as_deref().cloned());
         tool
     }
 }

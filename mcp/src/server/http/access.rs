@@ -23,7 +23,7 @@ pub fn insufficient_scope(scopes: impl IntoIterator<Item = impl Into<String>>) -
 impl Context {
     /// The headers, address and trace context of the request, if it came over HTTP.
     pub fn http(&self) -> Option<RequestInfo> {
-        RequestInfo::from_context(self).ok()
+        self.rpc().extension::<RequestInfo>().as_deref().cloned()
     }
 
     /// Who sent the request, if the server authenticates.

@@ -4,10 +4,11 @@ use schemars::Schema;
 use schemars::transform::transform_subschemas;
 use serde_json::Value;
 
-/// Whether a generated schema says more than its Rust type does.
-pub(super) fn beyond_serde(schema: &Schema) -> bool {
+/// Whether a generated schema says more than its Rust type does. It is not
+/// changed, but schemars walks only mutable schemas.
+pub(super) fn beyond_serde(schema: &mut Schema) -> bool {
     let mut found = false;
-    search(&mut schema.clone(), &mut found);
+    search(schema, &mut found);
     found
 }
 
@@ -49,41 +50,4 @@ pub(super) fn range_of_format(format: Option<&Value>) -> (Option<i64>, Option<i6
         _ => return (None, None),
     };
     (Some(least), Some(greatest))
-}
-
-#[cfg(feature = "validation")]
-pub(super) struct Validator(jsonschema::Validator);
-
-#[cfg(feature = "validation")]
-impl Validator {
-    pub(super) fn new(schema: &Value) -> Result<Self, String> {
-        let built = jsonschema::options()
-            .should_validate_formats(true)
-            .build(schema);
-        built
-            .map(Self)
-            .map_err(|error| format!("the schema is not valid: {error}"))
-    }
-
-    pub(super) fn check(&self, arguments: &Value) -> Result<(), String> {
-        self.0.validate(arguments).map_err(|error| {
-            let path = error.instance_path().to_string();
-            let fault = format!("{}: {}", path.trim_start_matches('/'), error.masked());
-            tieline_jsonrpc::excerpt(fault.trim_start_matches(": ")).into_owned()
-        })
-    }
-}
-
-#[cfg(not(feature = "validation"))]
-pub(super) enum Validator {}
-
-#[cfg(not(feature = "validation"))]
-impl Validator {
-    pub(super) fn new(_: &Value) -> Result<Self, String> {
-        Err("its schema has constraints, which need the `validation` feature".to_owned())
-    }
-
-    pub(super) fn check(&self, _: &Value) -> Result<(), String> {
-        match *self {}
-    }
 }

@@ -9,19 +9,19 @@ use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 use serde_json::Value;
 use tieline_jsonrpc::json::{DecodeError, Reader};
 
-use self::constraints::Validator;
 #[cfg(feature = "sealing")]
 pub(super) use self::form::form;
 use self::portable::{Direction, make_portable};
 use super::lock;
 use crate::types::Object;
 use crate::types::headers::MirroredParam;
+use crate::validator::Validator;
 
 /// What a handler takes: the schema to advertise, and the checks that serde leaves over.
 pub(super) struct Input {
@@ -40,11 +40,12 @@ impl Input {
     }
 
     fn generate<T: JsonSchema + DeserializeOwned>() -> Result<Self, String> {
-        let exact = generate::<T>(SchemaSettings::draft2020_12().for_deserialize());
-        let mut schema = make_portable(exact.clone(), Direction::Input);
+        let mut exact = generate::<T>(SchemaSettings::draft2020_12().for_deserialize());
+        let validator =
+            constraints::beyond_serde(&mut exact).then(|| Validator::new(exact.as_value(), true));
+        let mut schema = make_portable(exact, Direction::Input);
         as_arguments(&mut schema)
             .ok_or_else(|| format!("`{}` is not a struct with named fields", T::schema_name()))?;
-        let validator = constraints::beyond_serde(&exact).then(|| Validator::new(exact.as_value()));
         Ok(Self {
             mirrored: MirroredParam::find_all(&schema)?,
             schema,
@@ -55,7 +56,7 @@ impl Input {
 
     /// A schema written by hand is advertised as it is, and enforced whole.
     pub(super) fn written(schema: Value) -> Result<Self, String> {
-        let validator = Some(Validator::new(&schema)?);
+        let validator = Some(Validator::new(&schema, true)?);
         match schema {
             Value::Object(schema) if schema.get("type").is_some_and(|it| it == "object") => {
                 Ok(Self {
@@ -130,18 +131,40 @@ impl Input {
 
 /// The schema of a tool's structured result, unless `T` is sent as text or as nothing.
 pub(super) fn output<T: JsonSchema + 'static>() -> Option<Arc<Object>> {
-    static MADE: Memo<Arc<Object>> = Mutex::new(BTreeMap::new());
-    let unstructured = [
-        TypeId::of::<String>(),
-        TypeId::of::<&str>(),
-        TypeId::of::<()>(),
-    ];
-    (!unstructured.contains(&TypeId::of::<T>())).then(|| {
-        once_per_type::<T, _>(&MADE, || {
-            let exact = generate::<T>(SchemaSettings::draft2020_12().for_serialize());
-            Arc::new(make_portable(exact, Direction::Output))
-        })
+    static MADE: Memo<Option<Arc<Object>>> = Mutex::new(BTreeMap::new());
+    once_per_type::<T, _>(&MADE, || {
+        let plain = [
+            TypeId::of::<String>(),
+            TypeId::of::<&str>(),
+            TypeId::of::<()>(),
+        ];
+        let holds = |plain| T::schema_id().starts_with(&format!("Result<{plain},"));
+        if plain.contains(&TypeId::of::<T>())
+            || holds(String::schema_id())
+            || holds(<()>::schema_id())
+        {
+            return None;
+        }
+        let mut exact = generate::<T>(SchemaSettings::draft2020_12().for_serialize());
+        if is_result::<T>() {
+            exact = success_of(exact)?;
+        }
+        Some(Arc::new(make_portable(exact, Direction::Output)))
     })
+}
+
+pub(super) fn is_result<T: JsonSchema>() -> bool {
+    T::schema_id().starts_with("Result<")
+}
+
+/// The schema of `T`, from that of a `Result<T, E>`.
+fn success_of(mut result: Schema) -> Option<Schema> {
+    let success = result.pointer_mut("/oneOf/0/properties/Ok")?.take();
+    let mut success = Schema::try_from(success).ok()?;
+    if let Some(definitions) = result.remove("$defs") {
+        success.insert("$defs".to_owned(), definitions);
+    }
+    Some(success)
 }
 
 type Memo<V> = Mutex<BTreeMap<TypeId, V>>;
@@ -156,7 +179,7 @@ fn once_per_type<T: 'static, V: Clone>(memo: &Memo<V>, make: impl FnOnce() -> V)
     })
 }
 
-fn generate<T: JsonSchema>(mut settings: SchemaSettings) -> schemars::Schema {
+fn generate<T: JsonSchema>(mut settings: SchemaSettings) -> Schema {
     settings.inline_subschemas = true;
     settings.meta_schema = None;
     settings.into_generator().into_root_schema_for::<T>()

@@ -324,3 +324,28 @@ async fn results_are_cached_only_as_long_as_the_server_says() {
     .unwrap();
     assert_eq!(second.contents[0].as_text(), Some("new"));
 }
+
+#[tokio::test]
+async fn a_cached_cursor_that_has_expired_starts_the_list_over() {
+    let (client, mut server) = open(Client::builder(), MODERN).await;
+    let first = json!({ "prompts": [{ "name": "a" }], "nextCursor": "1", "ttlMs": 600_000 });
+    let (prompts, ()) = join!(
+        async {
+            client.list_prompts().await.unwrap();
+            client.list_prompts().await.unwrap()
+        },
+        async {
+            server.answer("prompts/list", first).await;
+            server
+                .answer("prompts/list", json!({ "prompts": [] }))
+                .await;
+            server.refuse("prompts/list", -32602, Value::Null).await;
+            let anew = json!({ "prompts": [{ "name": "b" }] });
+            assert_eq!(
+                server.answer("prompts/list", anew).await.get("cursor"),
+                None
+            );
+        }
+    );
+    assert_eq!(json!(prompts), json!([{ "name": "b" }]));
+}

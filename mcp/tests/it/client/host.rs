@@ -10,7 +10,7 @@ use tieline_mcp::{Budget, Client, ClientBuilder, Host, Revision, Server, ServerC
 
 use super::site::eventually;
 
-fn echo() -> Server {
+pub(super) fn echo() -> Server {
     Server::new("echo", "1").tool("echo", "Repeats", async |arguments: Object| {
         arguments["text"].as_str().unwrap().to_owned()
     })

@@ -25,7 +25,7 @@ fn named(name: &str) -> ElicitResult {
 pub(crate) fn ada() -> ClientBuilder {
     Client::builder()
         .roots([Root::new("file:///w")])
-        .on_elicitation(async |_| {
+        .on_form(async |_| {
             tokio::time::sleep(Duration::from_secs(600)).await;
             Ok(named("Ada"))
         })

@@ -40,7 +40,7 @@ async fn frames(revision: Revision) -> Result<Vec<Value>> {
         )
         .revision(revision)
         .roots([Root::new("file:///w")])
-        .on_elicitation(async |_| Ok(ElicitResult::accept(Object::new())))
+        .on_form(async |_| Ok(ElicitResult::accept(Object::new())))
         .on_sampling(async |_| {
             Ok(CreateMessageResult::new(
                 Role::Assistant,

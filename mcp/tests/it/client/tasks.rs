@@ -130,8 +130,7 @@ async fn tasks_work_with_our_server_on_http() {
     let listener = tieline_http::Listener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/mcp", listener.local_addr());
     tokio::spawn(server.serve_on(listener));
-    let builder =
-        Client::builder().on_elicitation(async |_| Ok(ElicitResult::accept(Object::new())));
+    let builder = Client::builder().on_form(async |_| Ok(ElicitResult::accept(Object::new())));
     let start = async || match builder
         .connect(&url)
         .await

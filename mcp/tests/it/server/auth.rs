@@ -1,6 +1,7 @@
 use serde_json::json;
 use tieline_http::{AuthError, ResourceMetadata, Secret};
-use tieline_mcp::{Auth, Caller, HttpOptions, Server, TaskPolicy, ToolDef};
+use tieline_mcp::http::ServerOptions;
+use tieline_mcp::{Auth, Caller, Server, TaskPolicy, ToolDef};
 
 use super::rounds::{ada, hotel};
 use super::web::Web;
@@ -24,7 +25,7 @@ pub(super) fn auth() -> Auth {
 
 fn guarded(auth: Auth) -> Server {
     let whoami = async |caller: Caller| caller.subject().to_owned();
-    (hotel().0.auth(auth).http(HttpOptions::new()))
+    (hotel().0.auth(auth).http(ServerOptions::new()))
         .mount(ToolDef::new("whoami", "", whoami).task(TaskPolicy::new()))
         .mount(ToolDef::new("wipe", "", async || "wiped").scopes(["files:write"]))
 }

@@ -93,3 +93,14 @@ async fn a_legacy_client_hears_of_lists_and_of_what_it_subscribed_to() {
         .await;
     assert!(error["message"].as_str().unwrap().contains("65536"));
 }
+
+#[tokio::test]
+async fn a_watched_folder_may_end_in_a_slash() {
+    let server = server();
+    let live = server.live();
+    let mut wire = Wire::open(&server, LEGACY).await;
+    wire.result("resources/subscribe", json!({ "uri": "a://dir/" }))
+        .await;
+    live.resource_updated("a://dir/file");
+    assert_eq!(wire.read().await["params"]["uri"], "a://dir/file");
+}

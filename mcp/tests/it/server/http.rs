@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use tieline_mcp::{CancelToken, Client, Context, HttpOptions, Listener, Revision, Rounds, Server};
+use tieline_mcp::http::ServerOptions;
+use tieline_mcp::{CancelToken, Client, Context, Listener, Revision, Rounds, Server};
 
 use super::web::Web;
 use super::wire::{Gate, LEGACY, MODERN, able, fired, hello, patiently, server, text, with_meta};
@@ -155,7 +156,7 @@ async fn errors_have_their_status() {
 
 #[tokio::test]
 async fn only_allowed_origins_get_in() {
-    let web = Web::modern(&site().http(HttpOptions::new().allow_origin("https://app.example")));
+    let web = Web::modern(&site().http(ServerOptions::new().allow_origin("https://app.example")));
     assert_eq!(
         web.with("origin", "https://other.example")
             .call("plain")

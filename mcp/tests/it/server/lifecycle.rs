@@ -171,7 +171,7 @@ async fn a_cancel_stops_the_handler_and_is_not_answered() {
 #[tokio::test]
 async fn methods_of_ones_own_get_the_common_members() {
     let server = server()
-        .extension("com.example/echo", Object::new())
+        .declare("com.example/echo", Object::new())
         .method(
             "example/echo",
             async |params: Object| json!({ "n": params["n"] }),

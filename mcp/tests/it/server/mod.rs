@@ -5,6 +5,7 @@ mod catalog;
 mod changes;
 mod http;
 mod lifecycle;
+mod limits;
 mod proxy;
 mod replicas;
 mod rounds;

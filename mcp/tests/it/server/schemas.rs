@@ -155,3 +155,52 @@ async fn a_written_schema_is_advertised_as_it_is_and_enforced() {
     assert_eq!(wire.call("t", json!({})).await["isError"], true);
     assert_eq!(text(&wire.call("t", json!({ "n": 1 })).await), r#"{"n":1}"#);
 }
+
+#[tokio::test]
+async fn a_result_of_a_recursive_type_has_that_types_schema() {
+    #[derive(Serialize, JsonSchema)]
+    struct Tree {
+        children: Vec<Tree>,
+    }
+
+    let grow = async || Ok::<_, String>(Tree { children: vec![] });
+    let tools = Wire::open(&server().tool("t", "", grow), LEGACY)
+        .await
+        .tools()
+        .await;
+    let fits = |tree| jsonschema::is_valid(&tools[0]["outputSchema"], &tree);
+    assert!(fits(json!({ "children": [{ "children": [] }] })));
+    assert!(!fits(json!({ "children": [{ "children": [1] }] })));
+}
+
+#[tokio::test]
+async fn a_fault_deep_inside_alternatives_is_found_at_once() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    #[serde(tag = "op")]
+    enum Term {
+        Not {
+            of: Box<Term>,
+        },
+        Negate {
+            of: Box<Term>,
+        },
+        Digit {
+            #[schemars(range(max = 9))]
+            value: u8,
+        },
+    }
+
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Formula {
+        term: Term,
+    }
+
+    let (mut wire, _) = tool_of::<Formula>().await;
+    let digit = json!({ "op": "Digit", "value": 10 });
+    let term = (0..60).fold(digit, |of, _| json!({ "op": "Not", "of": of }));
+    let result = wire.call("t", json!({ "term": term })).await;
+    assert!(
+        text(&result).ends_with("term: value has none of the allowed forms"),
+        "{result}"
+    );
+}

@@ -233,3 +233,79 @@ fn unsound_definitions_are_refused_with_their_cause() {
     assert!(fault(ToolDef::new("two words", "", async || "")).contains("A-Za-z0-9"));
     assert!(fault(ToolDef::new("bare", "", async |text: String| text)).contains("not a struct"));
 }
+
+#[tokio::test]
+async fn the_error_of_a_result_may_be_text_data_or_boxed() {
+    type Boxed = Box<dyn std::error::Error + Send + Sync>;
+
+    let server = server()
+        .tool("text", "", async || Ok::<_, String>("fine".to_owned()))
+        .tool("nothing", "", async || Ok::<_, &str>(()))
+        .tool("data", "", async || Ok::<_, String>(Item { count: 2 }))
+        .tool("block", "", async || Ok::<_, String>(Content::text("fine")))
+        .tool("no-data", "", async || {
+            Err::<Item, _>("sold out".to_owned())
+        })
+        .tool("no-block", "", async || Err::<Content, _>("sold out"))
+        .tool("fault", "", async || Err::<u8, _>(Item { count: 0 }))
+        .tool("boxed", "", async || {
+            Err::<u8, Boxed>(ToolError::new("sold out").into())
+        })
+        .tool("local", "", async || {
+            Err::<u8, Box<dyn std::error::Error>>("/secret".into())
+        })
+        .tool("map", "", async || json!({ "Err": 1 }))
+        .prompt("prompt", "", async || Ok::<_, String>("fine"));
+    let mut wire = Wire::open(&server, MODERN).await;
+    for (name, content, structured, failed) in [
+        ("text", json!("fine"), Value::Null, false),
+        ("nothing", Value::Null, Value::Null, false),
+        (
+            "data",
+            json!(r#"{"count":2}"#),
+            json!({ "count": 2 }),
+            false,
+        ),
+        ("block", json!("fine"), Value::Null, false),
+        ("no-data", json!("sold out"), Value::Null, true),
+        ("no-block", json!("sold out"), Value::Null, true),
+        ("fault", json!(r#"{"count":0}"#), Value::Null, true),
+        ("boxed", json!("sold out"), Value::Null, true),
+        ("map", json!(r#"{"Err":1}"#), json!({ "Err": 1 }), false),
+    ] {
+        let result = wire.call(name, json!({})).await;
+        assert_eq!(result["content"][0]["text"], content, "{name}");
+        assert_eq!(result["structuredContent"], structured, "{name}");
+        assert_eq!(result["isError"] == true, failed, "{name}");
+    }
+    let hidden = wire.error("tools/call", json!({ "name": "local" })).await;
+    assert_eq!(hidden["message"], "Internal error");
+    let tools = wire.tools().await;
+    let kinds = [0, 1, 2].map(|at| &tools[at]["outputSchema"]["required"]);
+    assert_eq!(json!(kinds), json!([null, null, ["count"]]));
+    assert!(tools[0].get("outputSchema").is_none());
+}
+
+#[tokio::test]
+async fn a_meta_that_differs_only_at_its_end_is_read_anew() {
+    let show = async |context: Context| json!(context.meta());
+    let mut wire = Wire::open(&server().tool("show", "", show), LEGACY).await;
+    for meta in [
+        r#"{"a":1,"progressToken":1}"#,
+        r#"{"a":1,"progressToken":"two"}"#,
+        r#"{"a":1,"progressToken":3,"b":2}"#,
+        r#"{"a":{"progressToken":1}}"#,
+        r#"{"a":{"progressToken":2}}"#,
+        r#"{"a\"progressToken":1}"#,
+        r#"{"a\"progressToken":2}"#,
+        r#"{"a\"progressToken":2}"#,
+    ] {
+        let params = format!(r#"{{"name":"show","_meta":{meta}}}"#);
+        wire.write(format!(
+            r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#
+        ))
+        .await;
+        let sent: Value = serde_json::from_str(meta).unwrap();
+        assert_eq!(wire.read().await["result"]["structuredContent"], sent);
+    }
+}
