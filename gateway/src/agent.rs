@@ -177,7 +177,7 @@ impl Agent {
 
     pub(crate) fn start(&self, turn: Turn) -> Job<End> {
         let (behind, store) = (self.behind.clone(), self.store.clone());
-        Job::start(async move |outlet| {
+        let mut job = Job::new(async move |outlet| {
             if KIND.len() + turn.owner.len() + turn.conversation.len() > Key::MAX_LEN {
                 return End::Failed(Fault::Invalid, "The conversation's id is too long.".into());
             }
@@ -195,7 +195,9 @@ impl Agent {
                 behind.run(turn, &mut memory, &outlet).await
             };
             work.await.unwrap_or_else(|error| ending(&*behind, &error))
-        })
+        });
+        job.spawn();
+        job
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tieline_mcp::Content;
 use tieline_mcp::types::{InputRequest, ProgressParams};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
+use tracing::Instrument;
 
 use crate::{Error, Result};
 
@@ -38,27 +40,41 @@ pub(crate) enum Next<T> {
     Done(Result<T>),
 }
 
-/// Runs whether or not it is read, and is cancelled when dropped.
+/// Work that is cancelled when dropped.
 pub(crate) struct Job<T> {
     steps: mpsc::Receiver<Step>,
     unread: Option<Step>,
-    work: JoinHandle<T>,
+    /// `None` once it has ended.
+    work: Option<Work<T>>,
     outcome: Option<Result<T>>,
 }
 
+enum Work<T> {
+    Here(BoxFuture<'static, T>),
+    Spawned(JoinHandle<T>),
+}
+
 impl<T: Send + 'static> Job<T> {
-    pub(crate) fn start<Fut>(work: impl FnOnce(Outlet) -> Fut) -> Self
+    /// Work that runs only while it is read, which spares a task.
+    pub(crate) fn new<Fut>(work: impl FnOnce(Outlet) -> Fut) -> Self
     where
         Fut: Future<Output = T> + Send + 'static,
     {
         let (outlet, steps) = mpsc::channel(AHEAD);
-        let work = tokio::spawn(tracing::Instrument::in_current_span(work(Outlet(outlet))));
         Self {
             steps,
             unread: None,
-            work,
+            work: Some(Work::Here(Box::pin(work(Outlet(outlet))))),
             outcome: None,
         }
+    }
+
+    /// From here on it runs whether or not it is read.
+    pub(crate) fn spawn(&mut self) {
+        self.work = self.work.take().map(|work| match work {
+            Work::Here(work) => Work::Spawned(tokio::spawn(work.in_current_span())),
+            spawned => spawned,
+        });
     }
 
     /// Pieces of text that wait together come as one. Not to be called after the end.
@@ -81,9 +97,17 @@ impl<T: Send + 'static> Job<T> {
             if let Some(outcome) = self.outcome.take() {
                 return Next::Done(outcome);
             }
+            let work = async {
+                match &mut self.work {
+                    Some(Work::Here(work)) => Ok(work.await),
+                    Some(Work::Spawned(work)) => Ok(work.await?),
+                    None => Err(Error::internal("the job is over")),
+                }
+            };
             tokio::select! {
+                biased;
+                outcome = work => (self.outcome, self.work) = (Some(outcome), None),
                 Some(step) = self.steps.recv() => self.unread = Some(step),
-                outcome = &mut self.work => self.outcome = Some(outcome.map_err(Error::from)),
             }
         }
     }
@@ -91,7 +115,9 @@ impl<T: Send + 'static> Job<T> {
 
 impl<T> Drop for Job<T> {
     fn drop(&mut self) {
-        self.work.abort();
+        if let Some(Work::Spawned(work)) = &self.work {
+            work.abort();
+        }
     }
 }
 

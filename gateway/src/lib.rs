@@ -28,24 +28,20 @@ mod routes;
 mod shelf;
 mod trace;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use tieline_jsonrpc::lock;
 
 pub use agent::Agent;
 pub use behind::Acp;
 pub use gateway::{Gateway, Running};
 pub use proxy::Proxy;
-pub use tieline_http::Auth;
-pub use tieline_jsonrpc::{Error, ErrorKind, Result, Router};
+pub use tieline_http::{self as http, Auth};
+pub use tieline_jsonrpc::{self as rpc, Error, ErrorKind, Result, Router};
+pub use tieline_mcp::{self as mcp, ServerConfig};
 pub use tieline_store::Store;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/gateway.md")]
 struct Manual;
-
-/// No user's code runs under this crate's locks, so poison carries no news.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// An id that nobody can guess.
 fn new_id() -> String {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tieline_jsonrpc::code::INVALID_PARAMS;
+use tieline_jsonrpc::json;
 use tieline_mcp::{Content, Context};
 
 use crate::job::{Job, Next, PATIENCE, Question, Step, join};
@@ -14,13 +15,13 @@ use crate::trace::Trace;
 use crate::{Error, Result, lock, new_id};
 
 const MAX_WAITING: usize = 4096;
-/// Leaves room in a message for the same text again, as structured content.
+/// As JSON, which leaves room in a message for the same text again, as structured content.
 const MAX_ANSWER_BYTES: usize = 12 << 20;
 
 pub(crate) struct Relay<T> {
     parked: Arc<Shelf<Mutex<Option<Relayed<T>>>>>,
     /// After this much silence, progress is reported all the same.
-    heartbeat: Duration,
+    heartbeat: Option<Duration>,
 }
 
 struct Relayed<T> {
@@ -41,7 +42,7 @@ impl<T> Clone for Relay<T> {
 }
 
 impl<T: Send + 'static> Relay<T> {
-    pub(crate) fn new(heartbeat: Duration) -> Self {
+    pub(crate) fn new(heartbeat: Option<Duration>) -> Self {
         Self {
             parked: Arc::new(Shelf::new(MAX_WAITING, PATIENCE, "open questions")),
             heartbeat,
@@ -82,7 +83,11 @@ impl<T: Send + 'static> Relay<T> {
             }
             relayed.steps += 1;
             let count = f64::from(relayed.steps);
-            let Ok(next) = tokio::time::timeout(self.heartbeat, relayed.job.next()).await else {
+            let next = match self.heartbeat {
+                Some(heartbeat) => tokio::time::timeout(heartbeat, relayed.job.next()).await,
+                None => Ok(relayed.job.next().await),
+            };
+            let Ok(next) = next else {
                 context.progress(count, None).await?;
                 continue;
             };
@@ -116,7 +121,8 @@ impl<T: Send + 'static> Relay<T> {
         }
     }
 
-    fn park(&self, ticket: &str, relayed: Relayed<T>, context: &Context) -> Result<()> {
+    fn park(&self, ticket: &str, mut relayed: Relayed<T>, context: &Context) -> Result<()> {
+        relayed.job.spawn();
         self.parked.lend(ticket, || Mutex::new(Some(relayed)))?;
         // A legacy client is asked within its request, so nothing outlives that.
         if !context.revision().is_modern() {
@@ -144,10 +150,12 @@ impl<T: Send + 'static> Relay<T> {
 
 impl<T> Relayed<T> {
     fn add(&mut self, block: Content) -> Result<()> {
-        self.said_bytes += match block.as_text() {
-            Some(text) => text.len(),
-            None => serde_json::to_vec(&block)?.len(),
-        };
+        let mut encoded = Vec::new();
+        match block.as_text() {
+            Some(text) => json::write_str(&mut encoded, text),
+            None => json::write(&mut encoded, &block)?,
+        }
+        self.said_bytes += encoded.len() - "\"\"".len();
         if self.said_bytes > MAX_ANSWER_BYTES {
             let message = format!("The answer is over the limit of {MAX_ANSWER_BYTES} bytes.");
             return Err(Error::new(tieline_jsonrpc::code::INTERNAL_ERROR, message));

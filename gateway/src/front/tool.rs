@@ -52,7 +52,7 @@ impl Agent {
             "Sends a message to an agent, and gives its answer. {}{skills}",
             self.card.description
         );
-        let (agent, relay) = (self.clone(), Relay::new(HEARTBEAT));
+        let (agent, relay) = (self.clone(), Relay::new(Some(HEARTBEAT)));
         let call = async move |arguments: Arguments, context: Context| {
             call(&agent, &relay, arguments, &context).await
         };

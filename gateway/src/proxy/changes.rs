@@ -1,6 +1,6 @@
 //! Passing the servers' changes on, through their restarts.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, OnceLock};
 
 use tieline_mcp::client::{self, Changes};
@@ -12,19 +12,25 @@ use tokio::task::JoinSet;
 use super::forward::passed_on;
 use crate::{Error, ErrorKind, Result, lock};
 
-/// A resource stays watched for as long as the gateway runs.
-const MAX_WATCHED: usize = 4096;
+/// For each server. A resource stays watched for as long as the gateway runs, and at a
+/// modern server each takes one of the 1,024 requests that may run, which calls need too.
+const MAX_WATCHED: usize = 512;
 
 pub(super) struct Watchers {
     host: Host,
     live: OnceLock<Live>,
-    watched: Mutex<HashSet<String>>,
+    /// The URIs, by server. One server's watches take turns, so that each finds those before it.
+    watched: HashMap<String, tokio::sync::Mutex<HashSet<String>>>,
     tasks: Mutex<JoinSet<()>>,
 }
 
 impl Watchers {
     pub(super) fn new(host: Host) -> Self {
-        let (live, watched, tasks) = Default::default();
+        let (live, tasks) = Default::default();
+        let servers = host.servers().into_iter();
+        let watched = servers
+            .map(|(name, _)| (name, Default::default()))
+            .collect();
         Self {
             host,
             live,
@@ -50,13 +56,18 @@ impl Watchers {
     }
 
     pub(super) async fn watch(&self, server: String, uri: String) -> Result<()> {
-        let Some(live) = self
-            .live
-            .get()
-            .filter(|_| !lock(&self.watched).contains(&uri))
-        else {
+        let Some((live, watched)) = self.live.get().zip(self.watched.get(&server)) else {
             return Ok(());
         };
+        let mut watched = watched.lock().await;
+        if watched.contains(&uri) {
+            return Ok(());
+        }
+        if watched.len() >= MAX_WATCHED {
+            return Err(Error::overloaded(format_args!(
+                "the limit is {MAX_WATCHED} watched resources of one server"
+            )));
+        }
         let client = self.host.client(&server).await.map_err(passed_on)?;
         let changes = match client.listen(filter(&client, Some(&uri))).await {
             Ok(changes)
@@ -78,22 +89,15 @@ impl Watchers {
             }
             changes => changes.map_err(passed_on)?,
         };
-        let mut watched = lock(&self.watched);
-        if watched.len() >= MAX_WATCHED {
-            return Err(Error::overloaded(format_args!(
-                "the limit is {MAX_WATCHED} watched resources"
-            )));
-        }
-        if watched.insert(uri.clone()) {
-            let relaying = relay(
-                self.host.clone(),
-                server,
-                live.clone(),
-                Some(uri),
-                Some((client, changes)),
-            );
-            lock(&self.tasks).spawn(relaying);
-        }
+        watched.insert(uri.clone());
+        let open = Some((client, changes));
+        lock(&self.tasks).spawn(relay(
+            self.host.clone(),
+            server,
+            live.clone(),
+            Some(uri),
+            open,
+        ));
         Ok(())
     }
 }

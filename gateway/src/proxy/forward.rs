@@ -1,7 +1,5 @@
 //! One request, passed on with its progress, its questions and its `_meta`.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use tieline_jsonrpc::code::{INTERNAL_ERROR, OVERLOADED};
@@ -22,7 +20,7 @@ pub(super) struct Forwarder<T>(Relay<Result<T>>);
 impl<T: ServerResult + Send + 'static> Forwarder<T> {
     pub(super) fn new() -> Self {
         // How long to wait is for the caller to say, so a server's silence reaches it too.
-        Self(Relay::new(Duration::MAX))
+        Self(Relay::new(None))
     }
 
     pub(super) async fn run(&self, context: &Context, call: impl FnOnce() -> Call<T>) -> Result<T> {
@@ -42,7 +40,7 @@ impl<T: ServerResult + Send + 'static> Forwarder<T> {
             let mut meta = context.meta().extra.clone();
             meta.extend(trace(context).into_meta().unwrap_or_default());
             let (calls, capabilities) = (calls(), context.client_capabilities().clone());
-            Job::start(async move |outlet: Outlet| {
+            Job::new(async move |outlet: Outlet| {
                 let mut outcome = Err(Error::unsupported("what was asked for"));
                 for call in calls {
                     let call = meta

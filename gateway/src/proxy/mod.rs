@@ -11,11 +11,12 @@ use async_trait::async_trait;
 use futures_util::future::join_all;
 use tieline_jsonrpc::excerpt;
 use tieline_mcp::client::Call;
+use tieline_mcp::types::headers::MirroredParam;
 use tieline_mcp::types::{
     CallToolParams, CallToolResult, CompleteParams, CompleteResult, Completion, GetPromptParams,
     GetPromptResult, ListCapability, ListParams, ListPromptsResult, ListResourceTemplatesResult,
-    ListResourcesResult, ListToolsResult, Object, Outcome, ReadResourceParams, ReadResourceResult,
-    Reference, ResourcesCapability, ServerCapabilities,
+    ListResourcesResult, ListToolsResult, Object, Outcome, RawJson, ReadResourceParams,
+    ReadResourceResult, Reference, ResourcesCapability, ServerCapabilities,
 };
 use tieline_mcp::{Client, ClientBuilder, Context, Handler, Host, Server, ServerConfig};
 
@@ -50,11 +51,13 @@ impl Proxy {
         Self(host)
     }
 
-    /// The settings under which a legacy server's questions can reach the caller.
+    /// The settings under which a legacy server's questions can reach the caller,
+    /// and results pass unchecked, for the caller to judge.
     pub fn client() -> ClientBuilder {
         Client::builder()
             .info("tieline-gateway", env!("CARGO_PKG_VERSION"))
             .handler(Unattributed)
+            .skip_output_check()
     }
 
     /// The host, which tells how each server is doing and closes them.
@@ -154,6 +157,11 @@ impl Handler for Front {
         params: CallToolParams,
         context: Context,
     ) -> Result<Outcome<CallToolResult>> {
+        if let Some(tool) = context.http().and_then(|_| self.host.tool(&params.name)) {
+            let mirrored = MirroredParam::find_all(&tool.input_schema).unwrap_or_default();
+            let arguments = params.arguments.as_ref().map_or("{}", RawJson::as_str);
+            context.check_mirrored(&mirrored, arguments)?;
+        }
         let call = || self.host.call_tool(&params.name, &params.arguments);
         self.tools.run(&context, call).await.map(Outcome::Complete)
     }

@@ -3,6 +3,7 @@
 mod a2a_behind;
 mod acp_behind;
 mod agents;
+mod limits;
 mod listener;
 mod processes;
 mod proxy;

@@ -83,11 +83,9 @@ mod children {
     use std::process::Command;
     use std::time::Duration;
 
-    use tieline_gateway::Auth;
-    use tieline_http::{Caller, Secret};
-
     use super::*;
     use crate::agents::soon;
+    use crate::limits::for_callers;
 
     /// An agent that answers with its process id, and dies of the prompt "die".
     const AGENT: &str = r#"
@@ -126,9 +124,7 @@ mod children {
 
     #[tokio::test]
     async fn processes_are_capped_replaced_after_a_crash_and_ended_at_shutdown() {
-        let auth = Auth::bearer(async |token: Secret| Ok(Caller::new(token.expose())));
-        let agent = Agent::acp(program().max_processes(2)).await.unwrap();
-        let gateway = serve(Gateway::new().agent(agent).auth(auth)).await;
+        let gateway = for_callers(program()).await;
         let say = async |name: &str, text: &str| {
             let client = Client::builder()
                 .bearer(name)
@@ -137,12 +133,13 @@ mod children {
                 .unwrap();
             client.run(text).await.unwrap().text()
         };
-        let ids = [
-            say("a", "hi").await,
-            say("b", "hi").await,
-            say("c", "hi").await,
-        ];
-        assert_eq!(ids.each_ref().map(|id| is_running(id)), [false, true, true]);
+        let mut ids = vec![say("a", "hi").await, say("b", "hi").await];
+        for caller in 2..16 {
+            ids.push(say(&caller.to_string(), "hi").await);
+        }
+        assert!(ids.iter().all(|id| is_running(id)));
+        say("the-17th", "hi").await;
+        assert!(!is_running(&ids[0]));
         assert_eq!(say("b", "hi").await, ids[1]);
         assert_eq!(say("b", "die").await, "The agent ended unexpectedly.");
         let new = say("b", "hi").await;

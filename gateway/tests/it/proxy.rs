@@ -8,7 +8,7 @@ use tieline_mcp::{
     Client, ClientBuilder, Context, PromptDef, Revision, Rounds, Server, ServerConfig, ToolDef,
 };
 
-use crate::agents::{ERAS, Stops, TRACE, answering, soon};
+use crate::agents::{ERAS, Stops, TRACE, answering, serve, soon};
 
 fn shop(name: &'static str, stops: Stops) -> Server {
     Server::new(name, "1")
@@ -55,13 +55,13 @@ fn shop(name: &'static str, stops: Stops) -> Server {
         )
 }
 
-fn config(name: &str, server: Server, revision: Revision) -> ServerConfig {
+pub(crate) fn config(name: &str, server: Server, revision: Revision) -> ServerConfig {
     ServerConfig::custom(name, async move |client: ClientBuilder| {
         client.revision(revision).over(server.in_process()?).await
     })
 }
 
-async fn through(proxy: &Proxy, client: ClientBuilder, revision: Revision) -> Client {
+pub(crate) async fn through(proxy: &Proxy, client: ClientBuilder, revision: Revision) -> Client {
     let server = Gateway::new().proxy(proxy.clone()).mcp_server();
     client
         .revision(revision)
@@ -174,4 +174,24 @@ async fn changes_cross_between_the_eras() {
             .unwrap();
         until(Change::Prompts).await;
     }
+}
+
+#[tokio::test]
+async fn a_header_must_agree_with_the_argument_that_it_repeats() {
+    let schema = json!({ "type": "object", "properties": { "region": { "type": "string", "x-mcp-header": "Region" } } });
+    let tool = ToolDef::new("t", "", async |_: Object| "ran").input_schema(schema);
+    let proxy = Proxy::start([config("a", Server::new("a", "1").mount(tool), ERAS[0])]).await;
+    let gateway = serve(Gateway::new().proxy(proxy)).await;
+    let client = Client::connect(format!("{}/mcp", gateway.url()))
+        .await
+        .unwrap();
+    let arguments = json!({ "region": "eu" });
+    assert_eq!(
+        client.call_tool("a__t", &arguments).await.unwrap().text(),
+        "ran"
+    );
+
+    let params = json!({ "name": "a__t", "arguments": arguments });
+    let without_header = client.request::<Object>("tools/call", params);
+    assert_eq!(without_header.await.unwrap_err().code(), -32020);
 }
