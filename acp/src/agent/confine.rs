@@ -89,7 +89,7 @@ impl Confinement {
         };
         let checked = async {
             let http = ClientOptions::new()
-                .filter(self.addresses.clone())
+                .address_filter(self.addresses.clone())
                 .build()?;
             http.check(&url).await
         };
