@@ -35,8 +35,10 @@ pub enum Expected {
     ToolText(String),
     /// The structured result of the `sum` tool.
     Sum { count: usize, total: f64 },
-    /// The list of 50 tools.
-    Tools,
+    /// A list of this many tools.
+    Tools(usize),
+    /// A resource of this many bytes, each 0xA5.
+    Blob(usize),
     /// An ACP turn that streams this many chunks.
     Chunks(usize),
     /// A completed A2A task with this text as its artifact.
@@ -62,9 +64,13 @@ impl Expected {
                 let close = |sum: f64| (sum - total).abs() < 1e-6;
                 sum["count"] == *count && sum["total"].as_f64().is_some_and(close)
             }
-            Self::Tools => {
+            Self::Tools(count) => {
                 let ToolList { tools } = response.result()?;
-                tools.len() == 50 && tools.iter().any(|tool| tool.name == "echo")
+                tools.len() == *count && tools.iter().any(|tool| tool.name == "echo")
+            }
+            Self::Blob(size) => {
+                let tail = ["", "pQ==", "paU="][size % 3];
+                only(&result()?["contents"])["blob"] == "paWl".repeat(size / 3) + tail
             }
             Self::Chunks(expected) => {
                 let mut counter = ChunkCounter::default();

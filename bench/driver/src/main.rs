@@ -8,6 +8,7 @@ mod link;
 mod measure;
 mod pipe;
 mod process;
+mod programs;
 mod report;
 mod responder;
 mod rows;
@@ -17,10 +18,11 @@ mod speed;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Args, Parser, ValueEnum};
 
-use crate::process::{Cores, Side};
+use crate::process::Cores;
+use crate::programs::Side;
 
 #[derive(Parser)]
 #[command(bin_name = "bench/run")]
@@ -60,7 +62,7 @@ enum Choice {
 struct Setup {
     /// A program to measure in place of this checkout's echo-service
     #[arg(long, value_name = "PROGRAM", env = "BENCH_SUBJECT", hide_env = true)]
-    subject: Option<PathBuf>,
+    subject: PathBuf,
     /// Lets the server and the driver use every core, instead of one each
     #[arg(long)]
     all_cores: bool,
@@ -73,8 +75,7 @@ impl Setup {
             sides.push(Side::Rival(std::env::current_exe()?.with_file_name("")));
         }
         if choice != Choice::Rival {
-            let subject = self.subject.clone().context("--subject is needed")?;
-            sides.push(Side::Tieline(subject));
+            sides.push(Side::Tieline(self.subject.clone()));
         }
         Ok(sides)
     }
@@ -93,7 +94,12 @@ fn run() -> Result<()> {
             options,
             side,
             setup,
-        } => speed::run(&options, &setup.sides(side)?, setup.cores()?),
+        } => speed::run(
+            &options,
+            &setup.sides(side)?,
+            &setup.subject,
+            setup.cores()?,
+        ),
         Command::Bounds {
             options,
             side,

@@ -1,5 +1,6 @@
 //! One run of one workload on one side, in a fresh process.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -9,8 +10,9 @@ use serde_json::Value;
 use crate::http::Http;
 use crate::inputs::Order;
 use crate::link::Link;
-use crate::process::{Cores, PATIENCE, Process, Service, Side, cpu_time, peak_mib};
-use crate::rows::{ECHO, Load};
+use crate::process::{Cores, PATIENCE, Process, cpu_time, peak_mib};
+use crate::programs::{Service, Side, beside};
+use crate::rows::{ECHO, Load, Role};
 use crate::script::{Call, Era, Script};
 
 pub const CONNECTIONS: u64 = 32;
@@ -36,6 +38,21 @@ pub struct Tally {
 }
 
 impl Tally {
+    fn time<T>(
+        &mut self,
+        process: &Process,
+        operations: usize,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let before = cpu_time(process.pid())?;
+        let began = Instant::now();
+        let output = work()?;
+        self.wall += began.elapsed();
+        self.cpu += cpu_time(process.pid())? - before;
+        self.operations += operations;
+        Ok(output)
+    }
+
     pub fn sample(mut self, peak_mib: f64) -> Sample {
         self.latencies.sort_unstable();
         let micros = |time: &Duration| time.as_secs_f64() * 1e6;
@@ -52,6 +69,8 @@ impl Tally {
 
 pub struct Run<'a> {
     pub side: &'a Side,
+    /// `echo-service`, for the rows in which both sides have the same peer.
+    pub subject: &'a Path,
     pub cores: Cores,
     pub count: usize,
     /// Keeps the load up for about this long, for a profiler.
@@ -61,20 +80,15 @@ pub struct Run<'a> {
 impl Run<'_> {
     pub fn measure(&self, load: Load) -> Result<Sample> {
         match load {
-            Load::Stdio(call, order, window) => {
-                let service = match call {
-                    Call::Prompt { .. } => Service::Acp,
-                    _ => Service::McpStdio,
-                };
+            Load::Stdio(service, call, order, window) => {
                 let (server, mut pipe) = Process::on_pipes(self.side.command(service), self.cores)?;
                 pipe.window = window;
                 self.server(&server, &mut pipe, call, order)
             }
-            Load::Http(call) => {
-                let (service, path) = match call {
-                    Call::Mcp(..) => (Service::McpHttp, "/mcp"),
-                    Call::Echo => (Service::JsonRpc, "/"),
-                    _ => (Service::A2a, "/"),
+            Load::Http(service, call) => {
+                let path = match call {
+                    Call::Mcp(..) => "/mcp",
+                    _ => "/",
                 };
                 let (server, address) =
                     Process::on_port(self.side.command(service), &[], self.cores)?;
@@ -82,7 +96,16 @@ impl Run<'_> {
                 self.server(&server, &mut http, call, Order::Usual)
             }
             Load::Client(era) => self.client(era),
-            Load::StartUp => self.start_up(),
+            Load::Pair(server, client, role) => self.pair(server, client, role),
+            Load::StartUp(service) => self.start_up(service),
+            Load::Traced(call) => {
+                let folder = tempfile::tempdir()?;
+                let mut command = beside(self.subject, "tieline trace -o");
+                command.arg(folder.path().join("trace")).arg("--");
+                command.arg(self.subject).args(["mcp", "stdio"]);
+                let (proxy, mut pipe) = Process::on_pipes(command, self.cores)?;
+                self.server(&proxy, &mut pipe, call, Order::Usual)
+            }
         }
     }
 
@@ -107,30 +130,56 @@ impl Run<'_> {
         call: Call,
         order: Order,
     ) -> Result<Sample> {
-        let pid = server.pid();
         let mut script = Script::open(link, call, order)?;
         script.play(link, self.warm_up())?;
         self.announce(server);
         let (start, mut tally) = (Instant::now(), Tally::default());
         while tally.operations == 0 || self.holds_since(start) {
             let requests = script.batch(link, self.count);
-            let before = cpu_time(pid)?;
-            let began = Instant::now();
-            let traffic = link.exchange(&requests)?;
-            tally.wall += began.elapsed();
-            tally.cpu += cpu_time(pid)? - before;
-            tally.operations += self.count * call.operations();
+            let operations = self.count * call.operations();
+            let traffic = tally.time(server, operations, || link.exchange(&requests))?;
             tally.latencies.extend(script.check(&traffic)?);
         }
-        Ok(tally.sample(peak_mib(pid)?))
+        Ok(tally.sample(peak_mib(server.pid())?))
     }
 
-    fn start_up(&self) -> Result<Sample> {
+    /// One program of a pair is measured, and the other is Tieline's on the driver's core.
+    fn pair(&self, server: Service, client: Service, measured: Role) -> Result<Sample> {
+        let tieline = Side::Tieline(self.subject.to_owned());
+        let place = |role, service| match role == measured {
+            true => (self.side.command(service), self.cores),
+            false => (tieline.command(service), self.cores.for_peer()),
+        };
+        let (serve, server_cores) = place(Role::Server, server);
+        let (mut call, client_cores) = place(Role::Client, client);
+        let server = if server == Service::Acp {
+            // The client starts its agent, which therefore shares its core.
+            call.arg(serve.get_program());
+            None
+        } else {
+            let (server, address) = Process::on_port(serve, &[], server_cores)?;
+            call.arg(address.to_string());
+            Some(server)
+        };
+        let (client, mut pipe) = Process::on_pipes(call, client_cores)?;
+        let watched = server.as_ref().filter(|_| measured == Role::Server);
+        let watched = watched.unwrap_or(&client);
+        let mut batch = |count: usize| pipe.step(&mut format!("{count}\n").as_bytes()).map(drop);
+        batch(self.warm_up())?;
+        self.announce(watched);
+        let (start, mut tally) = (Instant::now(), Tally::default());
+        while tally.operations == 0 || self.holds_since(start) {
+            tally.time(watched, self.count, || batch(self.count))?;
+        }
+        Ok(tally.sample(peak_mib(watched.pid())?))
+    }
+
+    fn start_up(&self, service: Service) -> Result<Sample> {
         let mut script = Script::new(ECHO, Order::Usual, &Value::Null);
         let (start, mut tally, mut peak) = (Instant::now(), Tally::default(), 0.0_f64);
         while tally.operations < self.count || self.holds_since(start) {
             let began = Instant::now();
-            let command = self.side.command(Service::McpStdio);
+            let command = self.side.command(service);
             let (server, mut pipe) = Process::on_pipes(command, self.cores)?;
             let traffic = pipe.exchange(&script.batch(&pipe, 1))?;
             let latency = began.elapsed();

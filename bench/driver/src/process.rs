@@ -2,7 +2,6 @@
 //! CPU clock and memory.
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -18,53 +17,6 @@ use crate::pipe::Pipe;
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
-
-/// One of the commands of `echo-service`.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Service {
-    McpStdio,
-    McpHttp,
-    McpClient,
-    Acp,
-    A2a,
-    JsonRpc,
-}
-
-/// Whose implementation runs.
-pub enum Side {
-    /// The folder that holds the rival programs.
-    Rival(PathBuf),
-    /// The `echo-service` program.
-    Tieline(PathBuf),
-}
-
-impl Side {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Rival(_) => "rival",
-            Self::Tieline(_) => "Tieline",
-        }
-    }
-
-    pub fn command(&self, service: Service) -> Command {
-        let words: &[&str] = match service {
-            Service::McpStdio => &["mcp", "stdio"],
-            Service::McpHttp => &["mcp", "http"],
-            Service::McpClient => &["mcp-client"],
-            Service::Acp => &["acp"],
-            Service::A2a => &["a2a"],
-            Service::JsonRpc => &["jsonrpc"],
-        };
-        match self {
-            Self::Rival(folder) => Command::new(folder.join(format!("rival-{}", words.join("-")))),
-            Self::Tieline(program) => {
-                let mut command = Command::new(program);
-                command.args(words);
-                command
-            }
-        }
-    }
-}
 
 /// The cores of the program under test and of the driver.
 #[derive(Clone, Copy)]
@@ -83,6 +35,17 @@ impl Cores {
             .context("pinning needs two cores; pass --all-cores")?;
         move_to(driver)?;
         Ok(Self::Pinned { subject, driver })
+    }
+
+    /// For the peer of the program under test, which takes the driver's core.
+    pub fn for_peer(self) -> Self {
+        match self {
+            Self::All => self,
+            Self::Pinned { driver, .. } => Self::Pinned {
+                subject: driver,
+                driver,
+            },
+        }
     }
 
     /// A child inherits its cores, so its runtime is sized for them from the start.

@@ -30,7 +30,8 @@ pub enum McpCall {
     Echo,
     EchoSource { size: usize },
     Sum { items: usize },
-    ListTools,
+    ListTools { count: usize },
+    Read { size: usize },
 }
 
 #[derive(Clone, Copy)]
@@ -130,7 +131,11 @@ impl McpCall {
                 let expected = Expected::Sum { count, total };
                 tool("sum", json!({"items": items}), expected)
             }
-            Self::ListTools => ("tools/list", json!({}), Expected::Tools),
+            Self::ListTools { count } => ("tools/list", json!({}), Expected::Tools(count)),
+            Self::Read { size } => {
+                let params = json!({"uri": format!("bytes://{size}")});
+                ("resources/read", params, Expected::Blob(size))
+            }
         }
     }
 }
@@ -142,7 +147,10 @@ fn make_modern(method: &str, params: &mut Value) -> String {
         "io.modelcontextprotocol/clientCapabilities": {},
         "io.modelcontextprotocol/clientInfo": identity(),
     });
-    let name = header("mcp-name", params["name"].as_str());
+    let name = header(
+        "mcp-name",
+        params["name"].as_str().or(params["uri"].as_str()),
+    );
     format!("mcp-protocol-version: {MODERN}\r\nmcp-method: {method}\r\n{name}")
 }
 

@@ -1,15 +1,16 @@
 //! The speed table: both sides in turn, and the best run of each.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use crate::measure::{Run, Sample};
-use crate::process::{Cores, Side};
+use crate::process::Cores;
+use crate::programs::Side;
 use crate::report::{figure, print_header, print_row, select};
-use crate::rows::{self, Row};
+use crate::rows::{self, Load, Row};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -44,7 +45,7 @@ struct Outcome {
     error: Option<String>,
 }
 
-pub fn run(options: &Options, sides: &[Side], cores: Cores) -> Result<()> {
+pub fn run(options: &Options, sides: &[Side], subject: &Path, cores: Cores) -> Result<()> {
     let rows = select(rows::all(), &options.rows, |row| row.name)?;
     if options.list {
         for row in rows {
@@ -65,10 +66,11 @@ pub fn run(options: &Options, sides: &[Side], cores: Cores) -> Result<()> {
     ]);
     let mut outcomes = Vec::new();
     for row in &rows {
-        let outcome = compare(row, options, sides, cores).unwrap_or_else(|error| Outcome {
-            error: Some(format!("{error:#}")),
-            ..Outcome::of(row)
-        });
+        let outcome =
+            compare(row, options, sides, subject, cores).unwrap_or_else(|error| Outcome {
+                error: Some(format!("{error:#}")),
+                ..Outcome::of(row)
+            });
         outcome.print();
         outcomes.push(outcome);
     }
@@ -81,7 +83,13 @@ pub fn run(options: &Options, sides: &[Side], cores: Cores) -> Result<()> {
     Ok(())
 }
 
-fn compare(row: &Row, options: &Options, sides: &[Side], cores: Cores) -> Result<Outcome> {
+fn compare(
+    row: &Row,
+    options: &Options,
+    sides: &[Side],
+    subject: &Path,
+    cores: Cores,
+) -> Result<Outcome> {
     let (runs, count) = match options {
         Options { hold: Some(_), .. } => (1, row.count),
         Options { quick: true, .. } => (2, row.count / 2),
@@ -89,10 +97,12 @@ fn compare(row: &Row, options: &Options, sides: &[Side], cores: Cores) -> Result
     };
     let mut outcome = Outcome::of(row);
     let mut turns: Vec<_> = sides.iter().collect();
+    turns.retain(|side| matches!(side, Side::Tieline(_)) || !matches!(row.load, Load::Traced(_)));
     for _ in 0..runs {
         for &side in &turns {
             let run = Run {
                 side,
+                subject,
                 cores,
                 count,
                 hold: options.hold.map(Duration::from_secs),

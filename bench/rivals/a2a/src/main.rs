@@ -1,100 +1,14 @@
-//! `echo-service a2a ADDR` on a2a-server-lf.
+//! `echo-service a2a ADDR` on a2a-server-lf. `BINDING=HTTP+JSON` serves that one.
 
-use std::sync::Arc;
+mod agent;
 
-use a2a::{
-    A2AError, AgentCapabilities, Artifact, Part, StreamResponse, Task, TaskArtifactUpdateEvent,
-    TaskState, TaskStatus, TaskStatusUpdateEvent, new_artifact_id,
-};
 use a2a_server::jsonrpc::jsonrpc_router;
-use a2a_server::{AgentExecutor, DefaultRequestHandler, ExecutorContext, InMemoryTaskStore};
-use futures::stream::{self, BoxStream, StreamExt};
+use a2a_server::rest::rest_router;
 use rival_support::{Outcome, run, serve};
 
-type Events = BoxStream<'static, Result<StreamResponse, A2AError>>;
-
-struct Echo;
-
-impl AgentExecutor for Echo {
-    fn execute(&self, context: ExecutorContext) -> Events {
-        let text = context.message.as_ref().and_then(|message| message.text());
-        let artifact = match text.unwrap_or_default() {
-            "boom" => panic!("boom"),
-            "ask" => return events([moved_to(TaskState::InputRequired, &context)]),
-            text => Artifact {
-                artifact_id: new_artifact_id(),
-                name: Some("answer".to_owned()),
-                description: None,
-                parts: vec![Part::text(text)],
-                metadata: None,
-                extensions: None,
-            },
-        };
-        // A new task is handed over only when nobody streams it. One event then
-        // does the whole job, which is the cheapest way through the SDK.
-        if let Some(mut task) = context.stored_task {
-            task.status = status(TaskState::Completed);
-            task.artifacts = Some(vec![artifact]);
-            return events([StreamResponse::Task(task)]);
-        }
-        let (task_id, context_id) = context.task_info();
-        let completed = moved_to(TaskState::Completed, &context);
-        events([
-            StreamResponse::Task(Task {
-                id: context.task_id,
-                context_id: context.context_id,
-                status: status(TaskState::Working),
-                artifacts: None,
-                history: context.message.map(|message| vec![message]),
-                metadata: None,
-            }),
-            StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
-                task_id,
-                context_id,
-                artifact,
-                append: None,
-                last_chunk: Some(true),
-                metadata: None,
-            }),
-            completed,
-        ])
-    }
-
-    fn cancel(&self, context: ExecutorContext) -> Events {
-        events([moved_to(TaskState::Canceled, &context)])
-    }
-}
-
-fn events<const N: usize>(events: [StreamResponse; N]) -> Events {
-    stream::iter(events).map(Ok).boxed()
-}
-
-fn status(state: TaskState) -> TaskStatus {
-    TaskStatus {
-        state,
-        message: None,
-        timestamp: None,
-    }
-}
-
-fn moved_to(state: TaskState, context: &ExecutorContext) -> StreamResponse {
-    let (task_id, context_id) = context.task_info();
-    StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
-        task_id,
-        context_id,
-        status: status(state),
-        metadata: None,
-    })
-}
-
 fn main() -> Outcome {
-    run(async {
-        let handler = DefaultRequestHandler::new(Echo, InMemoryTaskStore::new()).with_capabilities(
-            AgentCapabilities {
-                streaming: Some(true),
-                ..AgentCapabilities::default()
-            },
-        );
-        serve(jsonrpc_router(Arc::new(handler))).await
-    })
+    run(serve(match std::env::var("BINDING").as_deref() {
+        Ok("HTTP+JSON") => rest_router(agent::handler()),
+        _ => jsonrpc_router(agent::handler()),
+    }))
 }

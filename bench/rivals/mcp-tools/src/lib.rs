@@ -1,12 +1,18 @@
-//! The 50 tools of `echo-service`, on rmcp with a router that is built once.
+//! The tools of `echo-service` and the resource of `bench-mcp`, on rmcp with a router that
+//! is built once.
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::handler::server::router::tool::ToolRouter;
 use rmcp::handler::server::wrapper::{Json, Parameters};
+use rmcp::model::{
+    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ResourceContents,
+};
 use rmcp::schemars::{self, JsonSchema};
-use rmcp::{ServerHandler, tool, tool_handler, tool_router};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, tool, tool_handler, tool_router};
 use serde::{Deserialize, Serialize};
 
 #[derive(Deserialize, JsonSchema)]
@@ -71,7 +77,8 @@ impl Tools {
 
 static ROUTER: LazyLock<ToolRouter<Tools>> = LazyLock::new(|| {
     let mut router = Tools::tool_router();
-    for number in 0..46 {
+    let tools = std::env::var("TOOLS").map_or(50, |count| count.parse().expect("a number"));
+    for number in 0..tools - 4 {
         let mut route = router.map["sum"].clone();
         route.attr.name = format!("sum_{number}").into();
         router.add_route(route);
@@ -80,4 +87,16 @@ static ROUTER: LazyLock<ToolRouter<Tools>> = LazyLock::new(|| {
 });
 
 #[tool_handler(router = ROUTER, name = "echo-service", version = "0.1.0")]
-impl ServerHandler for Tools {}
+impl ServerHandler for Tools {
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        let size = request.uri.strip_prefix("bytes://");
+        let size = size.and_then(|size| size.parse().ok());
+        let size = size.ok_or_else(|| ErrorData::resource_not_found("no size", None))?;
+        let blob = BASE64_STANDARD.encode(vec![0xA5_u8; size]);
+        Ok(ReadResourceResult::new(vec![ResourceContents::blob(blob, request.uri)]).into())
+    }
+}

@@ -32,3 +32,12 @@ pub async fn serve(router: axum::Router) -> Outcome {
     let listener = listener.tap_io(|stream| stream.set_nodelay(true).expect("a TCP socket"));
     Ok(axum::serve(listener, router).await?)
 }
+
+/// How many calls a client of `bench-peers`' kind has in flight.
+pub const WINDOW: usize = 32;
+
+/// How many calls the driver asks for next.
+pub fn next_batch() -> Outcome<Option<u64>> {
+    let line = std::io::stdin().lines().next().transpose()?;
+    Ok(line.map(|line| line.parse()).transpose()?)
+}

@@ -2,16 +2,16 @@
 
 mod a2a;
 mod acp;
-mod mcp;
+mod mcp_client;
+mod runtime;
+mod tools;
 
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 
 use clap::{Parser, Subcommand};
-use serde::{Deserialize, Serialize};
 use tieline_http::JsonRpc;
 use tieline_jsonrpc::{Result, Router};
-use tokio::runtime::Builder;
 
 /// One small service in every protocol.
 #[derive(Parser)]
@@ -46,35 +46,30 @@ enum McpTransport {
     Http { address: SocketAddr },
 }
 
-#[derive(Deserialize, Serialize, schemars::JsonSchema)]
-struct Echo {
-    text: String,
-}
-
 async fn run(command: Command) -> Result<()> {
     match command {
-        Command::Mcp(McpTransport::Stdio) => mcp::server().serve_stdio().await,
-        Command::Mcp(McpTransport::Http { address }) => mcp::server().serve_http(address).await,
+        Command::Mcp(McpTransport::Stdio) => tools::server(50).serve_stdio().await,
+        Command::Mcp(McpTransport::Http { address }) => tools::server(50).serve_http(address).await,
         Command::McpClient {
             calls,
             window,
             command,
-        } => mcp::call_many(calls, window.get(), &command).await,
+        } => {
+            let mut server = std::process::Command::new(&command[0]);
+            let client = tieline_mcp::Client::spawn(server.args(&command[1..])).await?;
+            mcp_client::call_many(&client, calls, window.get()).await?;
+            client.close().await;
+            Ok(())
+        }
         Command::Acp => acp::server().serve_stdio().await,
         Command::A2a { address } => a2a::server().serve_http(address).await,
         Command::Jsonrpc { address } => {
-            let router = Router::new().method("echo", async |echo: Echo| echo);
+            let router = Router::new().method("echo", async |echo: tools::Echo| echo);
             JsonRpc::new(router).serve_http(address).await
         }
     }
 }
 
 fn main() -> Result<()> {
-    // On one core, worker threads would only add hand-offs.
-    let mut builder = match std::thread::available_parallelism()?.get() {
-        1 => Builder::new_current_thread(),
-        _ => Builder::new_multi_thread(),
-    };
-    let runtime = builder.enable_all().build()?;
-    runtime.block_on(runtime.spawn(run(Command::parse())))?
+    runtime::run(run(Command::parse()))
 }

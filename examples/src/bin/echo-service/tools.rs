@@ -1,14 +1,15 @@
-//! The MCP server and client.
+//! The MCP server.
 
-use std::process::Command;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tieline_mcp::{Client, Error, Result, Server};
+use tieline_mcp::Server;
 
-use crate::Echo;
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub(crate) struct Echo {
+    pub(crate) text: String,
+}
 
 #[derive(Deserialize, JsonSchema)]
 struct Sleep {
@@ -51,35 +52,14 @@ async fn boom() -> String {
     panic!("boom")
 }
 
-pub(crate) fn server() -> Server {
+pub(crate) fn server(tools: usize) -> Server {
     const SUM: &str = "Counts the items and adds up their prices";
     let server = Server::new("echo-service", env!("CARGO_PKG_VERSION"))
         .tool("echo", "Returns the text", async |Echo { text }| text)
         .tool("sum", SUM, sum)
         .tool("sleep", "Waits for some milliseconds", sleep)
         .tool("boom", "Panics", boom);
-    (0..46).fold(server, |server, n| {
+    (0..tools - 4).fold(server, |server, n| {
         server.tool(format!("sum_{n}"), SUM, sum)
     })
-}
-
-pub(crate) async fn call_many(calls: u64, window: usize, command: &[String]) -> Result<()> {
-    let client = Client::spawn(Command::new(&command[0]).args(&command[1..])).await?;
-    stream::iter(0..calls)
-        .map(|number| echo(&client, format!("hello {number}")))
-        .buffer_unordered(window)
-        .try_collect::<()>()
-        .await?;
-    client.close().await;
-    Ok(())
-}
-
-async fn echo(client: &Client, text: String) -> Result<()> {
-    let sent = Echo { text };
-    let echoed: String = client.call("echo", &sent).await?;
-    if echoed != sent.text {
-        let wrong = format!("{:?} came back as {echoed:?}", sent.text);
-        return Err(Error::protocol(wrong));
-    }
-    Ok(())
 }
