@@ -30,6 +30,7 @@
 //! | `client` (default) | `Client`; with `server`, the sending of push notifications |
 //! | `grpc` | the gRPC binding on both sides, without protoc |
 //! | `signing` | `signing`: signatures on cards |
+//! | `jwt` | checking callers' JSON Web Tokens |
 //! | `sqlite`, `postgres` | durable stores |
 //! | `mcp` | conversions between parts and MCP's content blocks |
 //! | `intents` | `intents`: typed, versioned requests |
@@ -62,15 +63,15 @@ pub mod types;
 pub use async_trait::async_trait;
 #[cfg(feature = "client")]
 pub use client::{Client, ClientBuilder, Following, Updates};
-pub use error::{Reason, invalid};
+pub use error::{Reason, invalid as invalid_field};
 #[cfg(all(feature = "server", feature = "client"))]
 pub use server::Push;
 #[cfg(feature = "server")]
 pub use server::{Agent, ArtifactStream, Outcome, PushReceiver, Running, Server, Task};
 pub use tieline_http as http;
 pub use tieline_jsonrpc::{
-    CancelToken, Direction, Error, ErrorKind, Limits, Middleware, Next, Payload, Request, Result,
-    Router,
+    self as rpc, CancelToken, Direction, Error, ErrorKind, Limits, Middleware, Next, Payload,
+    Request, Result, Router,
 };
 #[cfg(feature = "server")]
 pub use tieline_store::{self as store, Store};

@@ -162,7 +162,7 @@ impl Gateway {
             mcp: has_mcp.then(|| self.mcp_server().http(options.clone()).into_service()),
             a2a: a2a.as_ref().map(tieline_a2a::Running::service),
             rpc: JsonRpc::new(self.methods.clone())
-                .options(options.clone())
+                .http(options.clone())
                 .into_service(),
             methods: self.methods,
         };

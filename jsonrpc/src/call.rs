@@ -16,13 +16,13 @@ use tracing::Span;
 
 use crate::feed::Holder;
 use crate::frame::{BatchBody, Head};
-use crate::json::Reader;
 use crate::link::{OnReply, Ticket, Waiting, WhenFull};
+use crate::payload::Decoder;
 use crate::peer::closed_here;
 use crate::router::decode_as;
 use crate::{
-    Decoded, Encode, Error, Extensions, Feeder, FrameKind, Id, MethodName, NoReply, Payload, Peer,
-    Result, Sending, span,
+    Encode, Error, Extensions, Feeder, FrameKind, Id, MethodName, NoReply, Payload, Peer, Result,
+    Sending, span,
 };
 
 /// How one call differs from the connection's defaults.
@@ -161,7 +161,7 @@ impl Pending {
         peer: &Peer,
         method: Cow<'static, str>,
         options: CallOptions,
-        decode: fn(&mut Reader<'_>) -> Option<Decoded>,
+        decode: Decoder,
     ) -> Self {
         let (caller, outcome) = oneshot::channel();
         let number = options.id.unwrap_or_else(|| peer.next_id());
@@ -169,7 +169,11 @@ impl Pending {
         let waiting = Waiting {
             method,
             caller,
-            decode,
+            // A decoded result keeps no text, and a hook may want it as another type.
+            decode: match options.on_reply {
+                Some(_) => |_| None,
+                None => decode,
+            },
             on_reply: options.on_reply,
             outbox: peer.outbox().clone(),
             ticket: None,

@@ -89,7 +89,7 @@ impl Context {
         self.0.has_hooks.store(true, Ordering::SeqCst);
         if self.id().is_none() || self.is_answered() {
             drop(attached);
-            return self.link().runtime.spawn(work);
+            return self.link().runtime.spawn_watched(work);
         }
         let hook = Reply::future(work.map(|()| Ok(Payload::NULL)));
         attached.after_reply.push(hook);

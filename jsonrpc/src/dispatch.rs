@@ -50,7 +50,7 @@ impl Drop for Open {
     fn drop(&mut self) {
         self.0.cancel_silently();
         for hook in self.0.take_after_reply() {
-            self.0.link().runtime.spawn(hook.map(drop));
+            self.0.link().runtime.spawn_watched(hook.map(drop));
         }
     }
 }

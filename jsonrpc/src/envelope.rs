@@ -46,9 +46,7 @@ impl Message {
     }
 
     pub(crate) fn too_large(salvaged: Salvaged, limit: usize) -> Self {
-        let cause = format!("the message is longer than the limit of {limit} bytes");
-        let data = serde_json::json!({ "limit": "message_bytes", "value": limit });
-        Self::unreadable(salvaged, Error::invalid_request(cause).with_data(data))
+        Self::unreadable(salvaged, too_long(limit, Error::invalid_request))
     }
 
     fn unreadable(Salvaged { id, is_response }: Salvaged, error: Error) -> Self {
@@ -85,6 +83,12 @@ impl Message {
             _ => 0,
         }
     }
+}
+
+/// The error for a message past the limit, in either direction.
+pub(crate) fn too_long(limit: usize, error: fn(String) -> Error) -> Error {
+    let why = format!("the message is longer than the limit of {limit} bytes");
+    error(why).with_data(serde_json::json!({ "limit": "message_bytes", "value": limit }))
 }
 
 fn read_frame(
@@ -163,12 +167,16 @@ impl<'a> Members<'a> {
             "method" => self.method.replace(text(reader)?).is_some(),
             "params" => {
                 let method = self.method.as_ref().and_then(Option::as_deref);
-                let params = Payload::read(reader, |reader| decoders.params(method?, reader))?;
+                let params = Payload::read(reader, Payload::with_text, |reader| {
+                    decoders.params(method?, reader)
+                })?;
                 self.params.replace(params).is_some()
             }
             "result" => {
                 let id = self.id.as_ref().and_then(Option::as_ref);
-                let result = Payload::read(reader, |reader| decoders.result(id?, reader))?;
+                let result = Payload::read(reader, Payload::without_text, |reader| {
+                    decoders.result(id?, reader)
+                })?;
                 self.result.replace(result).is_some()
             }
             "error" => self.error.replace(reader.raw()?).is_some(),

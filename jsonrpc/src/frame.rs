@@ -4,7 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::envelope::Message;
+use crate::code::INTERNAL_ERROR;
+use crate::envelope::{Message, too_long};
 use crate::{Encode, Error, Extensions, Id, Payload, Result, json, unwind};
 
 /// What a [`Frame`] holds.
@@ -58,8 +59,7 @@ impl<'a> Head<'a> {
         let start = out.len();
         let mut written = unwind::catch(|| self.write_envelope(body, out)).flatten();
         if out.len() - start > limit && !matches!(self.kind, FrameKind::Error(_)) {
-            let message = format!("The message is longer than the limit of {limit} bytes");
-            written = Err(Error::new(crate::code::INTERNAL_ERROR, message));
+            written = Err(too_long(limit, |why| Error::new(INTERNAL_ERROR, why)));
         }
         written.inspect_err(|_| out.truncate(start))
     }
@@ -148,7 +148,11 @@ pub struct Frame {
 
 impl Frame {
     pub(crate) fn encode(head: Head<'_>, body: &dyn Encode, limit: usize) -> Result<Self> {
-        let mut bytes = Vec::with_capacity(256);
+        // There are few results at a time, and they are longer than the rest.
+        let mut bytes = Vec::with_capacity(match head.kind {
+            FrameKind::Result => 1000,
+            _ => 256,
+        });
         head.write(body, limit, &mut bytes)?;
         Ok(Self::new(head, bytes, None))
     }

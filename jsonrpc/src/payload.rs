@@ -8,11 +8,13 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Result;
 use crate::json::{self, DecodeError, Reader};
+use crate::{Error, Result};
 
 /// A value that was decoded while its frame was being read.
 pub type Decoded = Box<dyn Any + Send + Sync>;
+
+pub(crate) type Decoder = fn(&mut Reader<'_>) -> Option<Decoded>;
 
 /// What can be sent as params or as a result: any owned `Serialize` value, a
 /// [`Borrowed`] one, or a [`Payload`]. Implement it to write JSON by hand.
@@ -59,6 +61,8 @@ enum Repr {
     #[default]
     Null,
     Json(Box<str>, Option<Decoded>),
+    /// A result that only its call will look at.
+    Decoded(Decoded),
     Shared(Arc<str>),
     Typed(Box<dyn Typed>),
 }
@@ -81,21 +85,30 @@ impl Payload {
         Self(Repr::Shared(json))
     }
 
-    /// Reads the next value, through `decode` if that succeeds.
+    /// Reads the next value, through `decode` if that succeeds. `hold` then gets its text too.
     pub(crate) fn read<'a>(
         reader: &mut Reader<'a>,
+        hold: impl FnOnce(&str, Decoded) -> Self,
         decode: impl FnOnce(&mut Reader<'a>) -> Option<Decoded>,
     ) -> Result<Self, DecodeError> {
         let is_structured = matches!(reader.peek(), Some(b'{' | b'['));
         let start = *reader;
         if is_structured && let Ok(Some(decoded)) = crate::unwind::catch(|| decode(reader)) {
-            return Ok(Self(Repr::Json(reader.since(start).into(), Some(decoded))));
+            return Ok(hold(reader.since(start), decoded));
         }
         *reader = start;
         Ok(match reader.raw()? {
             "null" => Self::NULL,
             json => Self(Repr::Json(json.into(), None)),
         })
+    }
+
+    pub(crate) fn with_text(json: &str, decoded: Decoded) -> Self {
+        Self(Repr::Json(json.into(), Some(decoded)))
+    }
+
+    pub(crate) fn without_text(_: &str, decoded: Decoded) -> Self {
+        Self(Repr::Decoded(decoded))
     }
 
     /// Whether params were absent or null, or the result null.
@@ -109,7 +122,7 @@ impl Payload {
             Repr::Null => Cow::Borrowed("null"),
             Repr::Json(json, _) => Cow::Borrowed(json),
             Repr::Shared(json) => Cow::Borrowed(json),
-            Repr::Typed(_) => Cow::Owned(to_string(self)?),
+            Repr::Typed(_) | Repr::Decoded(_) => Cow::Owned(to_string(self)?),
         })
     }
 
@@ -117,7 +130,7 @@ impl Payload {
     /// process, or because [`Service::decode`](crate::Service::decode) made one.
     pub fn downcast_ref<T: Any>(&self) -> Option<&T> {
         match &self.0 {
-            Repr::Json(_, Some(decoded)) => decoded.downcast_ref(),
+            Repr::Json(_, Some(decoded)) | Repr::Decoded(decoded) => decoded.downcast_ref(),
             Repr::Typed(value) => (&**value as &dyn Any).downcast_ref(),
             _ => None,
         }
@@ -129,7 +142,7 @@ impl Payload {
             return Err(self);
         }
         let value: Box<dyn Any> = match self.0 {
-            Repr::Json(_, Some(decoded)) => decoded,
+            Repr::Json(_, Some(decoded)) | Repr::Decoded(decoded) => decoded,
             Repr::Typed(value) => value,
             other => return Err(Self(other)),
         };
@@ -170,7 +183,7 @@ impl Payload {
             Repr::Null => 0,
             Repr::Json(json, _) => json.len(),
             Repr::Shared(json) => json.len(),
-            Repr::Typed(_) => NOMINAL,
+            Repr::Typed(_) | Repr::Decoded(_) => NOMINAL,
         }
     }
 
@@ -187,6 +200,7 @@ impl Encode for Payload {
             Repr::Json(json, _) => json::write_raw(out, json),
             Repr::Shared(json) => out.extend_from_slice(json.as_bytes()),
             Repr::Typed(value) => return Encode::encode(&**value, out),
+            Repr::Decoded(_) => return Err(Error::internal("the result's text was not kept")),
         }
         Ok(())
     }

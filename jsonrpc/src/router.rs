@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 
 use crate::json::Reader;
+use crate::payload::Decoder;
 use crate::{
     Context, Decoded, Encode, Endpoint, Error, Handler, IntoReply, MethodName, Middleware, NoReply,
     Reply, Request, Result, Service, Transport,
@@ -204,7 +205,7 @@ impl fmt::Debug for Router {
 
 struct Route<F> {
     call: F,
-    decode: fn(&mut Reader<'_>) -> Option<Decoded>,
+    decode: Decoder,
 }
 
 impl<F: Fn(Request) -> Reply + Send + Sync + 'static> Service for Route<F> {

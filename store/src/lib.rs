@@ -47,12 +47,7 @@ pub use store::{Builder, Store};
 pub use tieline_jsonrpc::Runtime;
 pub use write::{Expect, Expiry, Fence, LeaseChange, Write, Written};
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// No user code runs under this crate's locks, so poison carries no news.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use tieline_jsonrpc::lock;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/store.md")]

@@ -9,6 +9,11 @@ use crate::types::{AgentCard, IntoParts, Message, SendMessageRequest, TaskState}
 /// The server owns each task's life: it stores it, streams it, cancels it, and
 /// fails it if `run` returns an error or panics.
 #[async_trait]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an agent",
+    note = "implement `Agent`, or use `async |message: Message, task: Task| Ok(Outcome::Completed)`",
+    note = "what a closure captures must be `Clone + Send + Sync` (use an `Arc` and `move`)"
+)]
 pub trait Agent: Send + Sync + 'static {
     /// Works on one message, which begins a task or answers it. This is a turn.
     async fn run(&self, message: Message, task: Task) -> Result<Outcome>;

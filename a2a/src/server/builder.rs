@@ -51,8 +51,8 @@ pub struct Server {
     patience: Duration,
     retention: Option<Duration>,
     grace: Duration,
-    max_turns: u32,
-    max_webhooks: u32,
+    max_turns: usize,
+    max_webhooks: usize,
 }
 
 impl Server {
@@ -227,21 +227,28 @@ impl Server {
     }
 
     /// Sets how many turns this server runs at once. Default: 16,384.
-    pub fn max_turns(mut self, turns: u32) -> Self {
+    pub fn max_turns(mut self, turns: usize) -> Self {
         self.max_turns = turns;
         self
     }
 
     /// Sets how many webhooks of unfinished tasks this server posts to. Default: 16,384.
-    pub fn max_webhooks(mut self, webhooks: u32) -> Self {
+    pub fn max_webhooks(mut self, webhooks: usize) -> Self {
         self.max_webhooks = webhooks;
         self
     }
 
     /// Serves every binding on `address` until the future is dropped.
     pub async fn serve_http(self, address: impl ToSocketAddrs) -> Result<()> {
-        let running = self.bind(address).await?;
-        running.serve_until(std::future::pending::<()>()).await
+        let listener = Listener::bind(address).await;
+        self.serve_on(listener.map_err(Error::transport)?).await
+    }
+
+    /// Serves every binding on `listener` until it has shut down, and its running
+    /// turns have ended or been handed over.
+    pub async fn serve_on(self, mut listener: Listener) -> Result<()> {
+        let signal = listener.take_shutdown();
+        self.listen(listener)?.serve_until(signal).await
     }
 
     /// Starts serving on `address` in the background.

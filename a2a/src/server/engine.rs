@@ -1,12 +1,12 @@
 //! The operations, apart from any binding.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::{FutureExt, TryStreamExt};
 use tieline_http::{Caller, Request, RequestInfo};
-use tieline_jsonrpc::{Payload, Reply, Runtime};
+use tieline_jsonrpc::{Payload, Reply, Runtime, lock};
 use tieline_store::Key;
 
 use super::card::Cards;
@@ -91,10 +91,7 @@ impl Call {
     }
 
     pub(super) fn replace_rest(&self, rest: Option<Updates>) -> Option<Updates> {
-        std::mem::replace(
-            &mut self.rest.lock().unwrap_or_else(PoisonError::into_inner),
-            rest,
-        )
+        std::mem::replace(&mut lock(&self.rest), rest)
     }
 
     async fn split(&self, mut updates: Updates) -> Result<Payload> {

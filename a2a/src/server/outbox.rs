@@ -3,9 +3,10 @@
 //! The agent fills the outbox and the turn's writer empties it, a batch to each
 //! write. Callers read only from the store, so they never see what is here.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
 
+use tieline_jsonrpc::lock;
 use tieline_store::{Events, Write};
 
 use super::stored::{Entry, Head};
@@ -68,7 +69,7 @@ impl Outbox {
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// Waits for room, and then adds the entry that `make` derives from the head.

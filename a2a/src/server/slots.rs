@@ -15,8 +15,9 @@ pub(super) struct Slots {
 }
 
 impl Slots {
-    pub(super) fn new(limit: u32, what: &'static str) -> Self {
-        let limit = limit.min(u32::MAX >> 3);
+    pub(super) fn new(limit: usize, what: &'static str) -> Self {
+        // The most that a semaphore holds on a 32-bit target.
+        let limit = limit.min(u32::MAX as usize >> 3) as u32;
         Self {
             free: Arc::new(Semaphore::new(limit as usize)),
             limit,

@@ -248,7 +248,7 @@ impl Entry {
 fn append(entry: &impl Serialize, events: &mut Events) -> Result<()> {
     if events.is_empty() {
         // Room for a few small entries and what escaping them takes, in one allocation.
-        *events = Events::with_capacity(1024);
+        *events = Events::with_capacity(1000);
     }
     events
         .push_with(|buffer| json::write(buffer, entry))

@@ -67,6 +67,8 @@ impl Assembly {
                     let places = self.places.get_or_insert_default();
                     places.insert(artifact.artifact_id.clone(), artifacts.len());
                 }
+                // Most tasks have one.
+                artifacts.reserve_exact(usize::from(artifacts.is_empty()));
                 artifacts.push(artifact);
             }
         }

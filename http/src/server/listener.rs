@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{fmt, io};
 
+use futures_util::StreamExt;
 use futures_util::future::{BoxFuture, Either, select};
+use futures_util::stream::FuturesUnordered;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -24,6 +26,11 @@ use crate::{BoxError, Bytes, timer_period};
 
 /// How many connections over the limit are told so at once. Further ones are just closed.
 const REFUSALS: usize = 256;
+/// The most that a connection buffers, and so the limit on a request's headers.
+const BUFFER: usize = 64 << 10;
+/// Requests open at once on an HTTP/2 connection. A gRPC client makes all its calls on one.
+#[cfg(feature = "http2")]
+const STREAMS: u32 = 1024;
 
 /// A bound port that serves any tower service: an [`HttpService`](crate::HttpService), or an
 /// axum router that holds several.
@@ -115,6 +122,12 @@ impl Listener {
     pub fn shutdown_on(mut self, signal: impl Future + Send + 'static) -> Self {
         self.shutdown = Box::pin(async { _ = signal.await });
         self
+    }
+
+    /// Takes back the signal of [`shutdown_on`](Self::shutdown_on), for a server that has
+    /// work of its own to wind down first.
+    pub fn take_shutdown(&mut self) -> impl Future<Output = ()> + Send + use<> {
+        std::mem::replace(&mut self.shutdown, Box::pin(std::future::pending()))
     }
 
     /// Serves until shutdown is complete. Dropping the future ends all connections at once.
@@ -237,6 +250,7 @@ async fn converse<S, B>(
     let conversation = hyper::server::conn::http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(header_timeout)
+        .max_buf_size(BUFFER)
         .serve_connection(TokioIo::new(socket), service)
         .with_upgrades();
     #[cfg(feature = "http2")]
@@ -246,11 +260,14 @@ async fn converse<S, B>(
         builder
             .http1()
             .timer(TokioTimer::new())
-            .header_read_timeout(header_timeout);
+            .header_read_timeout(header_timeout)
+            .max_buf_size(BUFFER);
         builder
             .http2()
             .timer(TokioTimer::new())
-            .keep_alive_interval(header_timeout);
+            .keep_alive_interval(header_timeout)
+            .max_concurrent_streams(STREAMS)
+            .max_header_list_size(BUFFER as u32);
         builder
             .serve_connection_with_upgrades(TokioIo::new(socket), service)
             .into_owned()
@@ -269,11 +286,14 @@ async fn converse<S, B>(
         }
         closing.wait_for(|&closing| closing).await.is_ok()
     };
-    match select(conversation.as_mut(), pin!(drain)).await {
+    // In a set of its own it is polled only when it was woken, and not with every request.
+    let mut drain = FuturesUnordered::from_iter([drain]);
+    match select(conversation.as_mut(), drain.next()).await {
         Either::Left((Err(error), _)) => return tracing::debug!(%error, "a connection failed"),
-        Either::Left((Ok(()), _)) | Either::Right((false, _)) => return,
-        Either::Right((true, _)) => {}
+        Either::Right((Some(true), _)) => {}
+        _ => return,
     }
+    drop(drain);
     conversation.as_mut().graceful_shutdown();
     select(conversation, pin!(closing.changed())).await;
 }

@@ -1,6 +1,7 @@
 //! The tower service that checks a request and hands it to an [`Endpoint`].
 
 mod body;
+mod cohort;
 mod guard;
 mod listener;
 mod options;
@@ -31,6 +32,7 @@ pub use options::ServerOptions;
 pub use request::Request;
 pub use rpc::JsonRpc;
 
+use self::cohort::{Cohort, step_aside};
 use self::listener::Connection;
 use self::read::{Lease, read_body};
 use crate::auth::bearer_challenge;
@@ -89,18 +91,20 @@ struct Shared {
     options: ServerOptions,
     path: Option<String>,
     held: Arc<AtomicUsize>,
+    cohort: Arc<Cohort>,
     closing: watch::Sender<bool>,
 }
 
 impl HttpService {
     /// Serves `endpoint` at every path.
     pub fn new(endpoint: impl Endpoint, options: ServerOptions) -> Self {
-        let (held, closing) = Default::default();
+        let (held, cohort, closing) = Default::default();
         Self(Arc::new(Shared {
             endpoint: Arc::new(endpoint),
             options,
             path: None,
             held,
+            cohort,
             closing,
         }))
     }
@@ -169,6 +173,7 @@ where
                     .get::<Arc<Connection>>()
                     .map(|connection| connection.remote);
                 let info = RequestInfo::new(head, caller, remote);
+                let has_company = server.cohort.gather().await;
                 let mut response = server
                     .endpoint
                     .handle(Request {
@@ -177,6 +182,9 @@ where
                         server: server.clone(),
                     })
                     .await;
+                if has_company {
+                    step_aside().await;
+                }
                 response.body_mut().hold(lease);
                 response
             };

@@ -9,8 +9,8 @@ use http::{Method, StatusCode};
 use tieline_jsonrpc::{self as rpc, Error, Exchange, Service};
 use tokio::net::ToSocketAddrs;
 
-use super::{Endpoint, HttpService, Request, Response, ServerOptions, response};
-use crate::Event;
+use super::{Endpoint, HttpService, Listener, Request, Response, ServerOptions, response};
+use crate::{Auth, Event};
 
 /// Serves a JSON-RPC [`Service`], such as a router, over HTTP, and with the `websocket` feature
 /// over WebSocket too.
@@ -20,6 +20,7 @@ pub struct JsonRpc {
     service: Arc<dyn Service>,
     endpoint: rpc::Endpoint,
     options: ServerOptions,
+    auth: Option<Auth>,
 }
 
 impl JsonRpc {
@@ -29,6 +30,7 @@ impl JsonRpc {
             service: Arc::new(service),
             endpoint: rpc::Endpoint::new(),
             options: ServerOptions::new(),
+            auth: None,
         }
     }
 
@@ -38,19 +40,32 @@ impl JsonRpc {
     }
 
     /// Sets who may reach the server, and its HTTP limits.
-    pub fn options(self, options: ServerOptions) -> Self {
+    pub fn http(self, options: ServerOptions) -> Self {
         Self { options, ..self }
     }
 
-    /// A tower service, to mount in axum or to give to a [`Listener`](super::Listener).
+    /// Authenticates every request.
+    pub fn auth(self, auth: Auth) -> Self {
+        let auth = Some(auth);
+        Self { auth, ..self }
+    }
+
+    /// A tower service, to mount in axum or to give to a [`Listener`].
     pub fn into_service(self) -> HttpService {
-        let options = self.options.clone();
+        let auth = self.auth.clone().into_iter();
+        let options = auth.fold(self.options.clone(), ServerOptions::auth);
         HttpService::new(self, options)
     }
 
     /// Listens on `address` until the future is dropped.
     pub async fn serve_http(self, address: impl ToSocketAddrs) -> rpc::Result<()> {
-        let served = self.into_service().serve(address).await;
+        let listener = Listener::bind(address).await;
+        self.serve_on(listener.map_err(Error::transport)?).await
+    }
+
+    /// Serves on `listener` until it has shut down.
+    pub async fn serve_on(self, listener: Listener) -> rpc::Result<()> {
+        let served = listener.serve(self.into_service()).await;
         served.map_err(Error::transport)
     }
 

@@ -1,4 +1,5 @@
 use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -9,6 +10,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Sleep, sleep};
 
 const LINGER: Duration = Duration::from_secs(2);
+/// Up to this many bytes, joining a head and a body costs less than a gathering write.
+const SMALL: usize = 2 << 10;
 
 /// An accepted connection. It keeps its place in the connection limit through an upgrade, gives
 /// up on a client that has stopped reading, and closes without losing what was written.
@@ -84,6 +87,12 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        if bufs.iter().map(|buf| buf.len()).sum::<usize>() <= SMALL {
+            let mut joined = [MaybeUninit::uninit(); SMALL];
+            let mut joined = ReadBuf::uninit(&mut joined);
+            bufs.iter().for_each(|buf| joined.put_slice(buf));
+            return self.poll_write(cx, joined.filled());
+        }
         let write = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
         self.watch(cx, write)
     }
@@ -106,7 +115,7 @@ impl AsyncWrite for Socket {
         let lingering = this
             .lingering
             .get_or_insert_with(|| Box::pin(sleep(LINGER)));
-        let mut scratch = [std::mem::MaybeUninit::uninit(); 16 << 10];
+        let mut scratch = [MaybeUninit::uninit(); 16 << 10];
         while lingering.as_mut().poll(cx).is_pending() {
             let mut buf = ReadBuf::uninit(&mut scratch);
             if ready!(Pin::new(&mut this.stream).poll_read(cx, &mut buf)).is_err()

@@ -4,7 +4,7 @@
 use serde::ser::{self, Error as _, Serialize};
 use serde_json::Error;
 
-use super::plain::plain_length;
+use super::plain::quote_plain;
 
 type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -18,15 +18,8 @@ pub fn write<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) -> Result {
 }
 
 /// Appends `text` to `out` as a JSON string.
-#[inline]
 pub fn write_str(out: &mut Vec<u8>, text: &str) {
-    const SHORT: usize = 48;
-    if text.len() <= SHORT && plain_length(text.as_bytes()) == text.len() {
-        out.reserve(text.len() + 2);
-        out.push(b'"');
-        out.extend_from_slice(text.as_bytes());
-        out.push(b'"');
-    } else {
+    if !quote_plain(out, text.as_bytes()) {
         escape(out, text);
     }
 }
@@ -42,6 +35,7 @@ pub fn write_raw(out: &mut Vec<u8>, json: &str) {
 }
 
 /// The escaper reserves six times its input, so long text goes in pieces.
+#[inline(never)]
 fn escape(out: &mut Vec<u8>, text: &str) {
     const PIECE: usize = 16 * 1024;
     let (first, mut rest) = text.split_at(text.floor_char_boundary(PIECE));

@@ -38,8 +38,12 @@ impl Admission<'_> {
             outcome: Err(error),
         } = &message
         {
-            tracing::warn!(%error, "a message from the peer was not understood");
-            self.link.note_bad_frame(frame);
+            // One warning for a connection and none for a body, so that no peer can fill a log.
+            if self.link.note_bad_frame(frame) && self.link.has_driver() {
+                tracing::warn!(%error, "a message from the peer was not understood");
+            } else {
+                tracing::debug!(%error, "a message from the peer was not understood");
+            }
         }
         message
     }

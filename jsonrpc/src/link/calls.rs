@@ -10,11 +10,10 @@ use futures_channel::oneshot;
 use super::{Link, Outbox, WhenFull};
 use crate::feed::Holder;
 use crate::frame::Head;
-use crate::json::Reader;
+use crate::payload::Decoder;
 use crate::unwind::{catch, lock};
-use crate::{CancelToken, Decoded, Error, FrameKind, Id, Payload, Result};
+use crate::{CancelToken, Error, FrameKind, Id, Payload, Result};
 
-type Decoder = fn(&mut Reader<'_>) -> Option<Decoded>;
 pub(crate) type OnReply = Box<dyn FnOnce(&Result<Payload>) + Send + Sync>;
 
 #[derive(Default)]
@@ -232,9 +231,10 @@ impl Link {
             .any(|feed| feed.as_ref().is_none_or(|feed| feed.bytes() == 0))
     }
 
-    pub(super) fn note_bad_frame(&self, frame: &[u8]) {
+    /// Gives whether it is the connection's first.
+    pub(super) fn note_bad_frame(&self, frame: &[u8]) -> bool {
         let head = String::from_utf8_lossy(&frame[..frame.len().min(160)]).into_owned();
-        lock(&self.calls).last_bad_frame = Some(head);
+        lock(&self.calls).last_bad_frame.replace(head).is_none()
     }
 
     /// Sees to it that the timer task looks at the calls by `deadline`. One

@@ -19,6 +19,9 @@ use crate::{Direction, Error, Extensions, Service};
 
 /// Replies are written when the input runs dry, or when this much has gathered.
 const WRITE_AT: usize = 64 * 1024;
+/// Requests that are at hand are read this many at a time and then run, so that the code
+/// of each step is still in the core's caches for the next request.
+const COHORT: usize = 4;
 /// Messages read before other tasks get a turn.
 const TURN: usize = 1024;
 /// How long the rest of a connection may outlive a close or a failed write.
@@ -131,10 +134,16 @@ impl Future for Shift {
             if step == 0 {
                 link.outbox.begin_looking();
             }
+            let gathered = jobs.len();
             let has_read = io.read(link, jobs, &mut scheduler, cx);
-            let has_written = (!has_read || link.outbox.queued_bytes() >= WRITE_AT)
+            // Where a handler that blocks can be left behind, no job may wait with it.
+            if !link.is_parallel && (gathered + 1..COHORT).contains(&jobs.len()) {
+                continue;
+            }
+            let is_idle = !has_read && jobs.is_empty();
+            let has_written = (is_idle || link.outbox.queued_bytes() >= WRITE_AT)
                 && io.write(link, &mut scheduler, cx);
-            if !has_read && !has_written {
+            if is_idle && !has_written {
                 if let Some(reason) = io.wind_down(link, cx) {
                     let io = guard.take();
                     drop(guard);

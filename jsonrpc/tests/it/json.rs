@@ -78,3 +78,18 @@ proptest! {
         prop_assert_eq!(json::decode::<Value>(&text).ok(), serde_json::from_str(&text).ok());
     }
 }
+
+#[test]
+fn a_byte_that_needs_an_escape_is_found_at_every_place_in_a_short_text() {
+    for length in 0..70 {
+        for place in 0..=length {
+            for special in ["", "\"", "\\", "\u{1f}", "é"] {
+                let mut text: String = ('0'..='Z').cycle().take(length).collect();
+                text.insert_str(place, special);
+                let mut out = b"[".to_vec();
+                tieline_jsonrpc::json::write_str(&mut out, &text);
+                assert_eq!(out[1..], serde_json::to_vec(&text).unwrap());
+            }
+        }
+    }
+}

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tieline_jsonrpc::{
-    CallOptions, Context, Dialect, Endpoint, Framing, Limits, Next, Peer, Request, Result, Router,
-    Runtime, Transport,
+    CallOptions, Context, Dialect, Endpoint, Extensions, Framing, Limits, Next, Payload, Peer,
+    Request, Result, Router, Runtime, Transport,
 };
 
 use crate::support::{Raw, join, notification, pipe, request, router, settle, soon, values};
@@ -112,6 +112,26 @@ async fn nor_does_work_that_blocks_after_its_reply() {
     assert_eq!(raw.ask(request(1, "block", json!([]))).await["id"], 1);
     raw.assert_idle().await;
     barrier.wait();
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn nor_does_such_work_without_a_connection() {
+    let (release, released) = std::sync::mpsc::sync_channel(0);
+    let released = Arc::new(Mutex::new(released));
+    let block = async move |(): (), context: Context| {
+        context.after_reply(async move {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            _ = released
+                .lock()
+                .unwrap()
+                .recv_timeout(Duration::from_secs(60));
+        });
+    };
+    let (endpoint, router) = (Endpoint::new(), router().method("block", block));
+    let reply = endpoint.dispatch(&router, "block", Payload::NULL, Extensions::new());
+    reply.await.unwrap();
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    assert!(release.send(()).is_ok(), "the timer waited for the work");
 }
 
 /// The timer's worker runs the task, and nobody would be left to watch the next timer.

@@ -177,7 +177,7 @@ fn is_named(code: u64, name: &str, records: &impl Lookup) -> impl Fn(&(u64, Grou
     move |(other, group)| {
         let member = || match group {
             Group::One(slot) => Some(*slot),
-            Group::Many(trees) => trees.0.first()?.1.values().next().copied(),
+            Group::Many(trees) => trees.0.iter().find_map(|it| it.1.values().next().copied()),
         };
         *other == code && member().is_some_and(|slot| records.group(slot) == name)
     }
@@ -212,16 +212,16 @@ impl Trees {
 
     /// Says whether nothing is left.
     fn remove(&mut self, place: Place, cost: &mut usize) -> bool {
-        if let Some(at) = self.0.iter().position(|(state, _)| *state == place.state) {
-            let tree = &mut self.0[at].1;
+        if let Some((_, tree)) = self.0.iter_mut().find(|(state, _)| *state == place.state) {
             tree.remove(&place.cursor);
             *cost -= PLACE_COST;
-            if tree.is_empty() {
-                self.0.swap_remove(at);
-                *cost -= TREE_COST;
-            }
         }
-        self.0.is_empty()
+        // An empty tree stays while others do, as the next record will pass through its state.
+        let is_empty = self.0.iter().all(|(_, tree)| tree.is_empty());
+        if is_empty {
+            *cost -= TREE_COST * std::mem::take(&mut self.0).len();
+        }
+        is_empty
     }
 
     fn find(&self, query: &Query) -> (Vec<(Cursor, Slot)>, Option<u64>) {

@@ -12,7 +12,7 @@ use tieline_a2a::http::{AddressFilter, Auth, ClientOptions, is_loopback, parse_u
 use tieline_a2a::signing::{Algorithm, CardSigner, EncodingKey};
 use tieline_a2a::types::AgentExtension;
 use tieline_a2a::{
-    AgentCard, AgentSkill, Error, Next, Push, Request, Result, Server, Store, invalid,
+    AgentCard, AgentSkill, Error, Next, Push, Request, Result, Server, Store, invalid_field,
 };
 
 /// Serves a scripted agent on every binding. SIGTERM and SIGINT drain it.
@@ -134,7 +134,7 @@ async fn refuse_foreign_addresses(request: Request, next: Next) -> Result<tielin
         .into_iter()
         .filter_map(|it| parse_url(it["url"].as_str()?).ok());
     if urls.any(|url| url.domain().is_none() && !is_loopback(&url)) {
-        return Err(invalid("url", "must be on this machine"));
+        return Err(invalid_field("url", "must be on this machine"));
     }
     next.run(request).await
 }
