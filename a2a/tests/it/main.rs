@@ -8,6 +8,7 @@ mod following;
 mod grpc;
 mod intents;
 mod limits;
+mod listener;
 mod operations;
 mod push;
 mod replicas;

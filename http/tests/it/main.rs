@@ -3,6 +3,7 @@
 mod address;
 mod auth;
 mod client;
+mod crowd;
 mod events;
 mod jwt;
 mod limits;

@@ -40,6 +40,8 @@ struct Io {
     service: Box<dyn Service>,
     input: Option<Input>,
     output: Option<Output>,
+    /// A message that was read, and must not overtake the requests gathered before it.
+    ahead: Option<(Message, Extensions)>,
     /// Messages that wait for room to run, in arrival order.
     backlog: VecDeque<(Message, Extensions)>,
     backlog_bytes: usize,
@@ -57,6 +59,7 @@ impl Driver {
             service,
             input: Some(input),
             output: Some(output),
+            ahead: None,
             backlog: VecDeque::new(),
             backlog_bytes: 0,
             stall: Stall::default(),
@@ -137,7 +140,8 @@ impl Future for Shift {
             let gathered = jobs.len();
             let has_read = io.read(link, jobs, &mut scheduler, cx);
             // Where a handler that blocks can be left behind, no job may wait with it.
-            if !link.is_parallel && (gathered + 1..COHORT).contains(&jobs.len()) {
+            let may_gather = !link.is_parallel && io.backlog.is_empty();
+            if may_gather && (gathered + 1..COHORT).contains(&jobs.len()) {
                 continue;
             }
             let is_idle = !has_read && jobs.is_empty();
@@ -217,27 +221,24 @@ impl Io {
         }
         self.stall.clear(link, self.backlog_bytes);
 
-        let message = match input.poll_next(cx) {
-            Poll::Pending => return false,
-            Poll::Ready(Arrival::Bytes(frame)) => admission.parse(frame),
-            Poll::Ready(Arrival::Owned(frame, extensions)) => {
+        let message = match self.ahead.take() {
+            Some((message, extensions)) => {
                 admission.extensions = extensions;
-                admission.parse(&frame)
+                message
             }
-            Poll::Ready(Arrival::Frame(frame)) => {
-                if link.config.has_tap() && frame.as_bytes().is_empty() {
-                    frame.inspect(|bytes| link.config.tap(Direction::Received, bytes));
+            None => match input.poll_next(cx).map(|it| unpack(&mut admission, it)) {
+                Poll::Pending => return false,
+                Poll::Ready(Ok(message)) => message,
+                Poll::Ready(Err(error)) => {
+                    self.end_input(link, error);
+                    return true;
                 }
-                frame
-                    .into_message()
-                    .unwrap_or_else(|bytes| admission.parse(&bytes))
-            }
-            Poll::Ready(Arrival::Message(message)) => message,
-            Poll::Ready(Arrival::End(error)) => {
-                self.end_input(link, error);
-                return true;
-            }
+            },
         };
+        if !admission.jobs.is_empty() && !may_join(&admission, &message) {
+            self.ahead = Some((message, admission.extensions));
+            return true;
+        }
 
         let is_request = message.requests() > 0;
         match admission.triage(message) {
@@ -327,6 +328,38 @@ impl Io {
             && output.is_none_or(|output| output.poll_close(cx).is_ready());
         is_written.then(|| close_reason.or_else(|| self.end_reason.take()))?
     }
+}
+
+/// The message that arrived, or else how the input ended.
+#[inline]
+fn unpack(admission: &mut Admission<'_>, arrival: Arrival<'_>) -> Result<Message, Option<Error>> {
+    Ok(match arrival {
+        Arrival::Bytes(frame) => admission.parse(frame),
+        Arrival::Owned(frame, extensions) => {
+            admission.extensions = extensions;
+            admission.parse(&frame)
+        }
+        Arrival::Frame(frame) => {
+            let config = &admission.link.config;
+            if config.has_tap() && frame.as_bytes().is_empty() {
+                frame.inspect(|bytes| config.tap(Direction::Received, bytes));
+            }
+            frame
+                .into_message()
+                .unwrap_or_else(|bytes| admission.parse(&bytes))
+        }
+        Arrival::Message(message) => message,
+        Arrival::End(error) => return Err(error),
+    })
+}
+
+/// Whether admitting `message` before the gathered jobs have run makes no difference to it.
+fn may_join(admission: &Admission<'_>, message: &Message) -> bool {
+    let Message::Request { id: Some(id), .. } = message else {
+        return false;
+    };
+    let is_other = |job: &Job| job.context().is_some_and(|it| it.id() != Some(id));
+    !id.is_null() && admission.jobs.iter().all(is_other) && admission.has_room(message)
 }
 
 /// Whether a waiting message runs now or is refused. `None` if it waits on.

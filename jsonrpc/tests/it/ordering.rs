@@ -147,6 +147,19 @@ async fn nor_does_a_watched_task() {
 }
 
 #[tokio::test]
+async fn requests_that_need_not_wait_are_answered_in_turn_whatever_lies_between() {
+    let mut raw = Raw::to(router());
+    let [one, two] = [1, 2].map(|id| request(id, "echo", json!([id])));
+    let cancel = notification("$/cancelRequest", json!({ "id": 2 }));
+    let lines = format!("{one}\n{one}\n{two}\n{cancel}\n{one}\nnonsense\n{two}");
+    let mut results = vec![raw.ask(lines).await["result"].take()];
+    for _ in 0..5 {
+        results.push(raw.next().await["result"].take());
+    }
+    assert_eq!(json!(results), json!([[1], [1], [2], [1], null, [2]]));
+}
+
+#[tokio::test]
 async fn a_handler_sends_before_its_reply_and_right_after_it() {
     let work = async |(): (), context: Context| -> Result<()> {
         let peer = context.peer().clone();

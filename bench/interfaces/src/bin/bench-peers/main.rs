@@ -15,8 +15,8 @@ use std::io::stdin;
 use std::process::Command;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use tieline_a2a::AgentCard;
 use tieline_a2a::types::AgentInterface;
-use tieline_a2a::{AgentCard, Binding};
 use tieline_jsonrpc::{Error, Result};
 
 const WINDOW: usize = 32;
@@ -48,7 +48,7 @@ async fn acp_chunks(program: &str) -> Result<()> {
 
 async fn a2a_messages(binding: &str, address: &str) -> Result<()> {
     let mut card = AgentCard::new("echo-service", "Repeats", "1");
-    let interface = AgentInterface::new(format!("http://{address}"), Binding::from(binding), "1.0");
+    let interface = AgentInterface::new(format!("http://{address}"), binding, "1.0");
     card.supported_interfaces.push(interface);
     let client = tieline_a2a::Client::builder().with_card(card)?;
     let echo = async |number| -> Result<()> {
