@@ -77,7 +77,7 @@ impl Tally {
     }
 
     pub(crate) fn clean(&self, text: &str) -> String {
-        redact::text(&self.secrets.mask(text))
+        redact::text(&self.secrets.mask(text)).into_owned()
     }
 
     /// A fault outweighs a pass, and a pass a skip. `label` names the revision and the binding.

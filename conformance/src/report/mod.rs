@@ -57,7 +57,8 @@ pub struct Excerpt {
 impl Excerpt {
     /// The plain end of a response shows nothing.
     pub(crate) fn of(record: &Record, secrets: &Known) -> Option<Self> {
-        let record = secrets.record(record);
+        let mut record = record.clone();
+        secrets.clean(&mut record);
         let mut lines = Vec::new();
         let has_own_head = record.from == Side::Client || record.kind == Kind::Head;
         if let Some(head) = record.head.as_ref().filter(|_| has_own_head) {

@@ -4,11 +4,11 @@ mod cast;
 
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use tieline_http::Listener;
-use tieline_jsonrpc::{Error, Result, Transport};
+use tieline_jsonrpc::{Error, Result, Transport, lock};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
@@ -152,17 +152,8 @@ impl Stage {
 
     /// Judges all that clients have sent so far.
     pub fn report(&self, selection: &Selection) -> Report {
-        let takes = self
-            .takes
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
-        let takes = takes.iter().map(|take| {
-            take.lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .0
-                .clone()
-        });
+        let takes = lock(&self.takes).clone();
+        let takes = takes.iter().map(|take| lock(take).0.clone());
         let logs: Vec<_> = takes
             .flat_map(|records| connections(self.protocol, records))
             .collect();
@@ -214,12 +205,9 @@ fn listen() -> Result<TcpListener> {
 /// A recorder for one more connection.
 fn take(takes: &Mutex<Vec<Take>>) -> Recorder {
     let take = Take::default();
-    takes
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .push(take.clone());
+    lock(takes).push(take.clone());
     Recorder::with(move |record| {
-        let (records, bytes) = &mut *take.lock().unwrap_or_else(PoisonError::into_inner);
+        let (records, bytes) = &mut *lock(&take);
         if records.len() < MAX_RECORDS && *bytes < MAX_BYTES {
             *bytes += record.text.len();
             records.push(record);

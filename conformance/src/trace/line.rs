@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use tieline_jsonrpc::json;
 
 use crate::wire::{Head, Kind, Record, Side};
 
@@ -24,7 +26,7 @@ pub(super) struct Line {
     #[serde(skip_serializing_if = "Option::is_none")]
     event_id: Option<String>,
     /// The frame, if it is an object or an array on one line.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing)]
     message: Option<Box<RawValue>>,
     /// Otherwise its text.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -34,12 +36,15 @@ pub(super) struct Line {
 }
 
 impl Line {
-    pub(super) fn new(link: &str, record: Record) -> Self {
-        let fits = record.text.starts_with(['{', '[']) && !record.text.contains(['\n', '\r']);
-        let message = fits
-            .then(|| serde_json::from_str(&record.text).ok())
-            .flatten();
-        Self {
+    /// Appends a record to `out`. Text that is known to be JSON is not read again.
+    pub(super) fn write(out: &mut Vec<u8>, link: &str, mut record: Record, is_json: bool) {
+        let text = &record.text;
+        let is_message = text.starts_with(['{', '['])
+            && !text.contains('\n')
+            && !text.contains('\r')
+            && (is_json || serde_json::from_str::<IgnoredAny>(text).is_ok());
+        let message = is_message.then(|| std::mem::take(&mut record.text));
+        let line = Self {
             time: record.time,
             link: link.to_owned(),
             from: record.from,
@@ -48,14 +53,18 @@ impl Line {
             http: record.head.map(Arc::unwrap_or_clone),
             event: record.event,
             event_id: record.event_id,
-            text: if message.is_some() {
-                String::new()
-            } else {
-                record.text
-            },
-            message,
+            message: None,
+            text: record.text,
             not_utf8: record.not_utf8,
+        };
+        json::write(out, &line).expect("a line has only text and numbers");
+        if let Some(message) = message {
+            out.pop();
+            out.extend_from_slice(br#","message":"#);
+            out.extend_from_slice(message.as_bytes());
+            out.push(b'}');
         }
+        out.push(b'\n');
     }
 }
 

@@ -7,10 +7,12 @@ mod relay;
 mod timeline;
 
 use std::fmt;
-use std::fs::OpenOptions;
-use std::io::{self, Write};
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
+
+use tieline_jsonrpc::lock;
 
 use self::line::Line;
 pub(crate) use self::relay::Closing;
@@ -20,9 +22,15 @@ pub(crate) use self::timeline::connections;
 use crate::wire::Record;
 use crate::wire::redact::Known;
 
+/// A larger buffer is given back after the frame that needed it.
+const KEPT_BUFFER: usize = 4 << 20;
+
 /// Passes bytes on unchanged, and writes each frame as a line of JSON, without credentials.
 #[derive(Clone)]
-pub struct Recorder(Arc<dyn Fn(Record) + Send + Sync>);
+pub struct Recorder(Arc<Sink>);
+
+/// Takes the records that arrived together.
+type Sink = dyn Fn(&mut dyn Iterator<Item = Record>) + Send + Sync;
 
 impl Recorder {
     /// Appends to the file at `path`, which only its owner can read. `name` labels the server.
@@ -30,10 +38,11 @@ impl Recorder {
         let mut options = OpenOptions::new();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        Ok(Self::new(
-            options.create(true).append(true).open(path)?,
-            name,
-        ))
+        let mut file = options.create(true).append(true).open(&path)?;
+        if file.metadata()?.is_file() && ends_within_line(path.as_ref()).unwrap_or(false) {
+            file.write_all(b"\n")?;
+        }
+        Ok(Self::new(file, name))
     }
 
     /// Writes to `output`. If that fails, it says so once on standard error and the traffic goes on.
@@ -43,30 +52,40 @@ impl Recorder {
             std::process::id(),
             Record::now() & 0xFFFF
         );
-        let state = Mutex::new((Some(output), Known::default()));
-        Self::with(move |record| {
-            let (output, secrets) = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
-            secrets.notice(&record);
-            let line = Line::new(&link, secrets.record(&record));
-            let text = serde_json::to_string(&line).unwrap_or_default() + "\n";
+        let state = Mutex::new((Some(output), Known::default(), Vec::new()));
+        Self(Arc::new(move |records| {
+            let (output, secrets, lines) = &mut *lock(&state);
+            let Some(file) = output else { return };
+            for mut record in records {
+                secrets.notice(&record);
+                let is_json = secrets.clean(&mut record);
+                Line::write(lines, &link, record, is_json);
+            }
             // One write, so that several processes can share a file.
-            if let Some(Err(error)) = output
-                .as_mut()
-                .map(|output| output.write_all(text.as_bytes()))
-            {
+            if let Err(error) = file.write_all(lines) {
                 eprintln!("tieline: the recording stops here: {error}");
                 *output = None;
             }
-        })
+            lines.clear();
+            lines.shrink_to(KEPT_BUFFER);
+        }))
     }
 
     pub(crate) fn with(sink: impl Fn(Record) + Send + Sync + 'static) -> Self {
-        Self(Arc::new(sink))
+        Self(Arc::new(move |records| records.for_each(&sink)))
     }
 
-    fn record(&self, record: Record) {
-        (self.0)(record);
+    fn record(&self, records: impl IntoIterator<Item = Record>) {
+        (self.0)(&mut records.into_iter());
     }
+}
+
+/// A recorder that was killed, or met a full disk, leaves a file so.
+fn ends_within_line(path: &Path) -> io::Result<bool> {
+    let (mut file, mut last) = (File::open(path)?, [0]);
+    file.seek(SeekFrom::End(-1))?;
+    file.read_exact(&mut last)?;
+    Ok(last != *b"\n")
 }
 
 impl fmt::Debug for Recorder {

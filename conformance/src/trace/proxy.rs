@@ -61,7 +61,7 @@ impl Recorder {
             &url,
             info.headers(),
         )));
-        self.record(record);
+        self.record([record]);
 
         let onward = http
             .request(info.method().clone(), url)
@@ -69,14 +69,14 @@ impl Recorder {
         let answer = match http.send(onward.body(request.body().clone())).await {
             Ok(answer) => reqwest::Response::from(answer.into_http()),
             Err(error) => {
-                self.record(part(exchange, Kind::End, error.to_string().as_bytes()));
+                self.record([part(exchange, Kind::End, error.to_string().as_bytes())]);
                 return response::text(StatusCode::BAD_GATEWAY, error.to_string());
             }
         };
         let (status, headers) = (answer.status(), passed(answer.headers()));
         let (reader, head) =
             BodyReader::new(exchange, Head::response(status.as_u16(), answer.headers()));
-        self.record(head);
+        self.record([head]);
         let passing = Passing {
             recorder: self,
             reader,
@@ -124,10 +124,7 @@ impl Passing {
                 return None;
             }
         };
-        self.reader
-            .feed(chunk.clone())
-            .into_iter()
-            .for_each(|record| self.recorder.record(record));
+        self.recorder.record(self.reader.feed(chunk.clone()));
         self.left = self
             .left
             .map(|left| left.saturating_sub(chunk.len() as u64));
@@ -140,10 +137,7 @@ impl Passing {
 
     fn finish(&mut self, fault: &str) {
         if !std::mem::replace(&mut self.is_over, true) {
-            self.reader
-                .finish(fault)
-                .into_iter()
-                .for_each(|record| self.recorder.record(record));
+            self.recorder.record(self.reader.finish(fault));
         }
     }
 }

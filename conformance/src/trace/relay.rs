@@ -1,5 +1,6 @@
 //! Recording a pair of byte streams.
 
+use std::cell::RefCell;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::thread;
@@ -21,13 +22,21 @@ impl Recorder {
     }
 
     fn pass(&self, from: Side, input: impl Read, output: impl Write) {
+        let arrived = RefCell::new(Vec::new());
+        let record = || {
+            let mut arrived = arrived.borrow_mut();
+            if !arrived.is_empty() {
+                self.record(arrived.drain(..));
+            }
+        };
         let mut tee = Tee {
             input,
             output,
             held: Vec::new(),
+            record,
         };
         read_frames(&mut tee, from, None, |record| {
-            self.record(record);
+            arrived.borrow_mut().push(record);
             true
         });
         // A frame that is too large ends the recording, but not the traffic.
@@ -35,16 +44,18 @@ impl Recorder {
     }
 }
 
-/// Passes each chunk on when the next is asked for. By then its frames are recorded, so a
-/// response is never recorded before its request.
-struct Tee<R, W> {
+/// Passes each chunk on when the next is asked for. It records the chunk's frames first, all in
+/// one write, so a response is never recorded before its request.
+struct Tee<R, W, F> {
     input: R,
     output: W,
     held: Vec<u8>,
+    record: F,
 }
 
-impl<R: Read, W: Write> Read for Tee<R, W> {
+impl<R: Read, W: Write, F: Fn()> Read for Tee<R, W, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        (self.record)();
         self.output.write_all(&self.held)?;
         self.output.flush()?;
         self.held.clear();

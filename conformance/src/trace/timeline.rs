@@ -38,19 +38,18 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// Adds a recording. Its last line may be cut short, as when the recorder was killed.
+    /// Adds a recording. A line that was cut short, as when the recorder was killed, is left out.
     pub fn read(&mut self, recording: impl BufRead) -> io::Result<()> {
         let mut links = BTreeMap::<String, Vec<Record>>::new();
-        let mut lines = recording.lines().enumerate().peekable();
-        while let Some((index, text)) = lines.next() {
-            let text = text?;
-            match serde_json::from_str::<Line>(text.trim_start_matches('\u{FEFF}')) {
+        for (index, bytes) in recording.split(b'\n').enumerate() {
+            let bytes = bytes?;
+            let text = String::from_utf8_lossy(&bytes);
+            match serde_json::from_str::<Line>(text.trim_start_matches('\u{FEFF}').trim_end()) {
                 Ok(line) => links
                     .entry(line.link.clone())
                     .or_default()
                     .push(line.into()),
-                Err(error)
-                    if text.trim().is_empty() || error.is_eof() && lines.peek().is_none() => {}
+                Err(error) if error.is_eof() => {}
                 Err(error) => {
                     return Err(io::Error::other(format!(
                         "line {} is not part of a recording: {error}",

@@ -119,12 +119,17 @@ impl Record {
     }
 
     pub(crate) fn new(from: Side, kind: Kind, bytes: &[u8]) -> Self {
+        Self::owning(from, kind, bytes.to_vec())
+    }
+
+    pub(crate) fn owning(from: Side, kind: Kind, bytes: Vec<u8>) -> Self {
+        let text = String::from_utf8(bytes);
         Self {
             time: Self::now(),
             from,
             kind,
-            text: String::from_utf8_lossy(bytes).into_owned(),
-            not_utf8: str::from_utf8(bytes).is_err(),
+            not_utf8: text.is_err(),
+            text: text.unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into_owned()),
             ..Self::default()
         }
     }

@@ -43,7 +43,7 @@ impl Log {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        tieline_jsonrpc::lock(&self.state)
     }
 
     pub(crate) fn frames(&self) -> Vec<Arc<Frame>> {

@@ -2,11 +2,11 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use tieline_jsonrpc::{ProcessGuard, Result};
+use tieline_jsonrpc::{ProcessGuard, Result, lock};
 
 use super::{Kind, Log, MAX_FRAME, Record, Side};
 use crate::Target;
@@ -40,7 +40,9 @@ pub(crate) fn read_frames(
     mut framing: Option<Framing>,
     mut sink: impl FnMut(Record) -> bool,
 ) {
-    let mut input = BufReader::new(input);
+    /// What a pipe holds.
+    const CHUNK: usize = 64 << 10;
+    let mut input = BufReader::with_capacity(CHUNK, input);
     let fault = loop {
         match read_frame(&mut input, from, &mut framing) {
             Ok(Some(record)) => {
@@ -64,12 +66,15 @@ fn read_frame(
     let mut header = String::new();
     loop {
         let mut line = Vec::new();
-        match input.take(MAX_FRAME as u64).read_until(b'\n', &mut line)? {
-            0 => return Ok(None),
-            length if length + header.len() >= MAX_FRAME => return Err(too_large()),
-            _ => {}
+        let mut limited = input.take((MAX_FRAME + "\r\n".len()) as u64);
+        if limited.read_until(b'\n', &mut line)? == 0 {
+            return Ok(None);
         }
         let text = line.trim_ascii_end();
+        let is_cut = limited.limit() == 0 && !line.ends_with(b"\n");
+        if is_cut || text.len() + header.len() > MAX_FRAME {
+            return Err(too_large());
+        }
         let is_header = text
             .get(..8)
             .is_some_and(|start| start.eq_ignore_ascii_case(b"content-"));
@@ -83,7 +88,8 @@ fn read_frame(
             continue;
         }
         if !has_headers || header.is_empty() && !is_header {
-            return Ok(Some(Record::new(from, Kind::Message, text)));
+            line.truncate(text.len());
+            return Ok(Some(Record::owning(from, Kind::Message, line)));
         }
         header += &String::from_utf8_lossy(&line);
         if text.is_empty() {
@@ -100,7 +106,7 @@ fn read_frame(
         length if length > MAX_FRAME as u64 => return Err(too_large()),
         length => input.take(length).read_to_end(&mut body)?,
     };
-    let mut record = Record::new(from, Kind::Message, &body);
+    let mut record = Record::owning(from, Kind::Message, body);
     record.event = Some(header);
     Ok(Some(record))
 }
@@ -172,7 +178,7 @@ impl Pipe {
                 thread::sleep(Duration::from_millis(5));
             }
         }
-        let tail = self.errors.lock().unwrap_or_else(PoisonError::into_inner);
+        let tail = lock(&self.errors);
         String::from_utf8_lossy(tail.trim_ascii()).into_owned()
     }
 }
@@ -180,7 +186,7 @@ impl Pipe {
 fn keep_tail(mut input: impl Read, tail: &Mutex<Vec<u8>>) {
     let mut buffer = [0; 8192];
     while let Ok(length @ 1..) = input.read(&mut buffer) {
-        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tail = lock(tail);
         tail.extend_from_slice(&buffer[..length]);
         let excess = tail.len().saturating_sub(400);
         tail.drain(..excess);

@@ -2,6 +2,7 @@
 
 mod command;
 mod fault;
+mod limits;
 mod mutations;
 mod peers;
 mod proxy;

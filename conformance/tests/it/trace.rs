@@ -178,3 +178,56 @@ Frames: 4. Failures: 1. Warnings: 0.
             .starts_with("line 1 is not part of a recording")
     );
 }
+
+#[test]
+fn credentials_are_found_in_json_that_a_tree_would_not_hold() {
+    let deep = format!(
+        "{}{{\"env\":{{\"A\":\"secret-1\"}}}}{}",
+        "[".repeat(200),
+        "]".repeat(200)
+    );
+    for message in [
+        r#"{"token":"secret-1","token":null}"#,
+        r#"{"text":"cut \ud83d {\"token\":\"secret-1\"}","env":{"A":"secret-2"}}"#,
+        "\u{FEFF}{\"env\":{\"A\":\"secret-1\"}}",
+        r#"{"env":{"A":"secret-1"},"cut":"#,
+        r#"{"url":"https://host/?key=a?token=secret-1"}"#,
+        r#"{"env":[{"value":"secret-1","name":"A"},{"name":"secret-2"}]}"#,
+        &deep,
+    ] {
+        let recording = Shared::default();
+        Recorder::new(recording.clone(), "server")
+            .between((io::empty(), io::sink()), (message.as_bytes(), io::sink()));
+        let text = recording.text();
+        assert!(
+            text.contains("[redacted]") && !text.contains("secret-"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn masking_changes_nothing_but_the_credential() {
+    let message = r#"{"z": 1.50, "id":12345678901234567890123, "token": "a", "text":"Basic usage\u00e9", "cmd":"x Bearer abc123 y"}"#;
+    let recording = Shared::default();
+    Recorder::new(recording.clone(), "server")
+        .between((io::empty(), io::sink()), (message.as_bytes(), io::sink()));
+    let expected = message
+        .replace("\"a\"", "\"[redacted]\"")
+        .replace("abc123", "[redacted]");
+    assert!(recording.text().contains(&expected), "{}", recording.text());
+}
+
+#[test]
+fn a_recording_goes_on_after_a_line_that_was_cut_short() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("trace.jsonl");
+    std::fs::write(&path, b"{\"time\":1,\"link\":\"\xC3").unwrap();
+    let message = &b"{\"jsonrpc\":\"2.0\",\"method\":\"later\"}\n"[..];
+    Recorder::open(&path, "server")
+        .unwrap()
+        .between((io::empty(), io::sink()), (message, io::sink()));
+    let mut timeline = Timeline::default();
+    timeline.read(&std::fs::read(path).unwrap()[..]).unwrap();
+    assert!(timeline.to_text(false, false).contains("later"));
+}

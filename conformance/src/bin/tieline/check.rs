@@ -8,8 +8,9 @@ use clap::ValueEnum;
 use serde_json::{Value, json};
 use tieline_conformance::{Baseline, Checker, Protocol, Report, Selection, Side};
 
+use crate::output::Output;
 use crate::place::Place;
-use crate::{Result, at, emit, has_colour};
+use crate::{Result, at, emit};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -51,14 +52,8 @@ pub(crate) struct Arguments {
     /// How long an answer may take
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
     timeout: Duration,
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    /// Write the report to a file
-    #[arg(long, short, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// Also show the checks that passed or were skipped
-    #[arg(long, short)]
-    verbose: bool,
+    #[command(flatten)]
+    output: Output<Format>,
     /// List the checks instead of running them
     #[arg(long)]
     list: bool,
@@ -74,7 +69,7 @@ fn tool(text: &str) -> std::result::Result<(String, Value), String> {
     }
 }
 
-pub(crate) fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| *seconds > 0.0);
     seconds
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
@@ -92,7 +87,10 @@ pub(crate) fn run(arguments: Arguments) -> Result<u8> {
         selection.baseline = text.parse().map_err(|error| at(path, error))?;
     }
     if arguments.list {
-        return emit(arguments.output.as_deref(), &list(&arguments, &selection)).map(|()| 0);
+        return arguments
+            .output
+            .write(&list(&arguments, &selection))
+            .map(|()| 0);
     }
     let report = match (arguments.client, &arguments.url) {
         (false, _) => check_server(&arguments, selection)?,
@@ -106,17 +104,17 @@ pub(crate) fn run(arguments: Arguments) -> Result<u8> {
             return Err("--client takes no URL: give the client's command after `--`".into());
         }
     };
-    let output = arguments.output.as_deref();
-    let text = match arguments.format {
-        Format::Text => report.to_text(has_colour(output), arguments.verbose),
+    let output = &arguments.output;
+    let text = match output.format {
+        Format::Text => report.to_text(output.has_colour(), output.verbose),
         Format::Json => format!("{:#}\n", json!(report)),
         Format::Junit => report.to_junit(),
         Format::Html => report.to_html(),
     };
-    emit(output, &text)?;
+    output.write(&text)?;
     if let (Some(obstacle), true) = (
         &report.obstacle,
-        output.is_some() || arguments.format != Format::Text,
+        output.file.is_some() || output.format != Format::Text,
     ) {
         eprintln!(
             "tieline: could not test: {}",
@@ -139,7 +137,7 @@ fn list(arguments: &Arguments, selection: &Selection) -> String {
         .protocol
         .checks()
         .filter(|check| check.binds(side) && selection.keeps(check));
-    if arguments.format == Format::Json {
+    if arguments.output.format == Format::Json {
         let all = checks.map(|check| json!({"id": check.id, "level": check.level, "title": check.title, "fix": check.fix, "link": check.link()}));
         return format!("{:#}\n", json!({"checks": all.collect::<Value>()}));
     }

@@ -4,10 +4,11 @@ mod call;
 mod check;
 mod client;
 mod list;
+mod output;
 mod place;
 mod trace;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::ExitCode;
@@ -56,12 +57,6 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
         .enable_all()
         .build()?
         .block_on(work)
-}
-
-fn has_colour(output: Option<&Path>) -> bool {
-    output.is_none()
-        && io::stdout().is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 /// Writes to a file, or to standard output, whose reader may have left.

@@ -9,7 +9,8 @@ use tieline_conformance::trace::{Recorder, Timeline};
 use tieline_http::{Listener, parse_url};
 use tieline_jsonrpc::{Process, ProcessGuard};
 
-use crate::{Result, at, block_on, emit, has_colour};
+use crate::output::Output;
+use crate::{Result, at, block_on, emit};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -41,14 +42,8 @@ enum Show {
     Show {
         #[arg(required = true)]
         files: Vec<PathBuf>,
-        #[arg(long, value_enum, default_value = "text")]
-        format: Format,
-        /// Write the timeline to a file
-        #[arg(long, short, value_name = "FILE")]
-        output: Option<PathBuf>,
-        /// Also show the frames themselves
-        #[arg(long, short)]
-        verbose: bool,
+        #[command(flatten)]
+        output: Output<Format>,
     },
 }
 
@@ -57,26 +52,18 @@ pub(crate) fn run(arguments: Arguments) -> Result<u8> {
         Recorder::open(&arguments.output, name).map_err(|error| at(&arguments.output, error))
     };
     match (&arguments.show, &arguments.url, &arguments.command[..]) {
-        (
-            Some(Show::Show {
-                files,
-                format,
-                output,
-                verbose,
-            }),
-            ..,
-        ) => {
+        (Some(Show::Show { files, output }), ..) => {
             let mut timeline = Timeline::default();
             for path in files {
                 File::open(path)
                     .and_then(|file| timeline.read(BufReader::new(file)))
                     .map_err(|error| at(path, error))?;
             }
-            let text = match format {
-                Format::Text => timeline.to_text(has_colour(output.as_deref()), *verbose),
+            let text = match output.format {
+                Format::Text => timeline.to_text(output.has_colour(), output.verbose),
                 Format::Html => timeline.to_html(),
             };
-            emit(output.as_deref(), &text).map(|()| 0)
+            output.write(&text).map(|()| 0)
         }
         (None, Some(url), []) => {
             let server = parse_url(url)?;
