@@ -43,7 +43,9 @@ pub use edit::Edit;
 pub use error::WorkspaceError;
 pub use name::Target;
 pub use text::Encoding;
+pub use tieline_jsonrpc as rpc;
 pub use tieline_jsonrpc::{Direction, Error, ErrorKind, Limits, Result, Transport};
+pub use tieline_mcp as mcp;
 pub use workspace::Workspace;
 
 #[cfg(doctest)]

@@ -45,6 +45,6 @@ async fn serve(arguments: Arguments) -> Result<(), Box<dyn std::error::Error>> {
         _ = terminate.recv() => Ok(()),
         _ = tokio::signal::ctrl_c() => Ok(()),
     };
-    workspace.shutdown().await;
+    workspace.close().await;
     Ok(served?)
 }

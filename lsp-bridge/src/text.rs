@@ -9,6 +9,7 @@ use gen_lsp_types as lsp;
 
 /// Larger files are refused: they would not fit a message once escaped.
 const MAX_FILE: u64 = 8 << 20;
+const MAX_CONTROLS: usize = 2 << 20;
 const BOM: &str = "\u{feff}";
 
 /// The unit in which a language server counts columns.
@@ -40,6 +41,35 @@ pub(crate) struct Text {
     /// The file is not UTF-8, so `content` cannot be written back.
     lossy: bool,
     line_starts: Vec<usize>,
+    marks: Vec<Mark>,
+}
+
+/// A known column in a long line. Without these, each symbol of a minified file would cost
+/// a walk from the file's start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Mark {
+    offset: usize,
+    /// In each [`Encoding`].
+    columns: [usize; 3],
+}
+
+impl Mark {
+    const STRIDE: usize = 1024;
+
+    fn along(body: &str, line: Range<usize>) -> impl Iterator<Item = Self> {
+        let (mut columns, mut last) = ([0; 3], 0);
+        body[line.clone()]
+            .char_indices()
+            .filter_map(move |(at, character)| {
+                let offset = line.start + at;
+                let mark = (at - last >= Self::STRIDE).then_some(Self { offset, columns });
+                last = mark.map_or(last, |_| at);
+                for encoding in [Encoding::Utf8, Encoding::Utf16, Encoding::Utf32] {
+                    columns[encoding as usize] += encoding.width(character);
+                }
+                mark
+            })
+    }
 }
 
 impl Text {
@@ -49,33 +79,41 @@ impl Text {
             .filter(|&at| !body[at..].starts_with(b"\r\n"))
             .map(|at| at + 1);
         let line_starts = [0].into_iter().chain(ends).collect();
-        Self {
+        let mut text = Self {
             content,
             lossy: false,
             line_starts,
-        }
+            marks: Vec::new(),
+        };
+        let lines = (0..text.line_count()).filter_map(|line| text.line(line));
+        let long = lines.filter(|line| line.len() > Mark::STRIDE);
+        text.marks = long
+            .flat_map(|line| Mark::along(text.body(), line))
+            .collect();
+        text
     }
 
     pub(crate) fn read(path: &Path) -> io::Result<Self> {
-        // Opening a named pipe would wait for a writer.
-        if !path.metadata()?.is_file() {
-            return Err(io::Error::other("not a regular file"));
-        }
-        let mut bytes = Vec::new();
-        if std::fs::File::open(path)?
-            .take(MAX_FILE + 1)
-            .read_to_end(&mut bytes)? as u64
-            > MAX_FILE
-        {
-            return Err(io::Error::other("larger than the limit of 8 MiB"));
-        }
-        Ok(match String::from_utf8(bytes) {
+        read(path).map(Self::decode)
+    }
+
+    /// The file's text, or `None` if that is still this one.
+    pub(crate) fn reread(&self, path: &Path) -> io::Result<Option<Self>> {
+        let bytes = read(path)?;
+        let is_same = !self.lossy && bytes == self.content.as_bytes();
+        Ok((!is_same)
+            .then(|| Self::decode(bytes))
+            .filter(|now| now != self))
+    }
+
+    fn decode(bytes: Vec<u8>) -> Self {
+        match String::from_utf8(bytes) {
             Ok(content) => Self::new(content),
             Err(error) => Self {
                 lossy: true,
                 ..Self::new(String::from_utf8_lossy(error.as_bytes()).into_owned())
             },
-        })
+        }
     }
 
     /// Everything in the file, the byte-order mark included.
@@ -142,9 +180,12 @@ impl Text {
 
     pub(crate) fn position(&self, offset: usize, encoding: Encoding) -> lsp::Position {
         let line = self.line_at(offset);
-        let before =
-            &self.body()[line.start..self.body().floor_char_boundary(offset.min(line.end))];
-        let character: usize = before.chars().map(|c| encoding.width(c)).sum();
+        let end = self.body().floor_char_boundary(offset.min(line.end));
+        let mark = self.last_mark(&line, |mark| mark.offset <= end);
+        let widths = self.body()[mark.offset..end]
+            .chars()
+            .map(|c| encoding.width(c));
+        let character = mark.columns[encoding as usize] + widths.sum::<usize>();
         lsp::Position {
             line: self.line_of(offset) as u32,
             character: character as u32,
@@ -167,16 +208,29 @@ impl Text {
         let Some(line) = self.line(position.line as usize) else {
             return Ok(self.body().len());
         };
-        let mut left = position.character as usize;
-        for (at, character) in self.body()[line.clone()].char_indices() {
+        let column = position.character as usize;
+        let mark = self.last_mark(&line, |mark| mark.columns[encoding as usize] <= column);
+        let mut left = column - mark.columns[encoding as usize];
+        for (at, character) in self.body()[mark.offset..line.end].char_indices() {
             if left == 0 {
-                return Ok(line.start + at);
+                return Ok(mark.offset + at);
             }
             left = left
                 .checked_sub(encoding.width(character))
-                .ok_or(line.start + at)?;
+                .ok_or(mark.offset + at)?;
         }
         Ok(line.end)
+    }
+
+    /// The last mark of a line that is `passed`, or else the line's start.
+    fn last_mark(&self, line: &Range<usize>, passed: impl Fn(&Mark) -> bool) -> Mark {
+        let is_behind = |it: &Mark| it.offset < line.start || it.offset < line.end && passed(it);
+        let behind = &self.marks[..self.marks.partition_point(is_behind)];
+        let own = behind.last().filter(|mark| mark.offset >= line.start);
+        own.copied().unwrap_or(Mark {
+            offset: line.start,
+            columns: [0; 3],
+        })
     }
 
     pub(crate) fn span(&self, range: lsp::Range, encoding: Encoding) -> Range<usize> {
@@ -199,6 +253,29 @@ impl Text {
                 !body[..at].ends_with(is_word) && !body[at + word.len()..].starts_with(is_word)
             })
     }
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let metadata = path.metadata()?;
+    // Opening a named pipe would wait for a writer.
+    if !metadata.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let too_large = || io::Error::other("larger than the limit of 8 MiB");
+    if metadata.len() > MAX_FILE {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
+    let mut file = std::fs::File::open(path)?.take(MAX_FILE + 1);
+    if file.read_to_end(&mut bytes)? as u64 > MAX_FILE {
+        return Err(too_large());
+    }
+    // JSON spells these with six bytes, and every other with at most three.
+    let is_control = |byte: &&u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    if bytes.len() > MAX_CONTROLS && bytes.iter().filter(is_control).count() > MAX_CONTROLS {
+        return Err(io::Error::other("not text"));
+    }
+    Ok(bytes)
 }
 
 #[cfg(test)]
@@ -277,6 +354,19 @@ pub(crate) mod tests {
             let sent = text.for_server();
             let starts: Vec<_> = sent.match_indices('\n').map(|(at, _)| at + 1).collect();
             prop_assert_eq!(&starts[..], &text.line_starts[1..]);
+        }
+    }
+
+    #[test]
+    fn long_lines_are_entered_at_a_mark() {
+        let line = "aé漢😀".repeat(330);
+        let text = Text::new(format!("\u{feff}{line}\r\nshort\n{line}"));
+        assert_eq!(text.marks.len(), 6);
+        for encoding in [Encoding::Utf8, Encoding::Utf16, Encoding::Utf32] {
+            for (offset, position) in stops(text.body(), encoding) {
+                assert_eq!(text.position(offset, encoding), position);
+                assert_eq!(text.exact_offset(position, encoding), Ok(offset));
+            }
         }
     }
 

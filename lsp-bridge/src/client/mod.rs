@@ -139,13 +139,18 @@ impl Client {
         sent.unwrap_or_else(|_| Err(Error::timeout("the server does not read its input")))
     }
 
+    /// Whether no request can be answered any more.
+    pub fn is_closed(&self) -> bool {
+        self.peer.is_closed()
+    }
+
     /// Waits until the connection has ended, and gives the reason.
     pub async fn closed(&self) -> Error {
         self.peer.closed().await
     }
 
     /// Sends `shutdown` and `exit`, then ends a spawned server that is still there.
-    pub async fn shutdown(&self) {
+    pub async fn close(&self) {
         let _: Result<Value> = self
             .peer
             .call_with(

@@ -13,6 +13,9 @@ use std::time::{Duration, SystemTime};
 
 use watcher::Watcher;
 
+/// A folder with one of these is a virtual environment or a cache.
+const FOREIGN_MARKS: [&str; 2] = ["pyvenv.cfg", "CACHEDIR.TAG"];
+
 /// What happened to a file, numbered as LSP does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Event {
@@ -80,12 +83,23 @@ impl Tree {
             .flat_map(|scope| self.files_under(scope))
             .map(PathBuf::from)
             .collect();
+        // A walk lists every folder on its way, which a file that was there before can do without.
+        let (mut known, mut unknown) = (Vec::new(), BTreeSet::new());
+        for scope in scopes {
+            match scope.symlink_metadata() {
+                Ok(now) if now.is_file() && gone.contains(&scope) => known.push((scope, now)),
+                Ok(_) => _ = unknown.insert(scope),
+                Err(_) => {}
+            }
+        }
+        known.retain(|(file, _)| !file.ancestors().any(|folder| unknown.contains(folder)));
+        let walked = (!unknown.is_empty()).then(|| walk(&self.root, unknown));
+        let walked = walked.into_iter().flatten().filter_map(|entry| {
+            let metadata = entry.metadata().ok()?;
+            Some((entry.into_path(), metadata))
+        });
         let mut events = Vec::new();
-        for entry in walk(&self.root, scopes) {
-            let Ok(metadata) = entry.metadata() else {
-                continue;
-            };
-            let path = entry.into_path();
+        for (path, metadata) in known.into_iter().chain(walked) {
             if metadata.is_dir() {
                 self.watcher.take_if(|watcher| !watcher.watch(&path));
             } else if metadata.is_file() {
@@ -108,7 +122,8 @@ impl Tree {
 
 /// What a change to `path` can affect.
 fn scope(mut path: PathBuf) -> PathBuf {
-    if path.ends_with(".gitignore") || path.ends_with(".ignore") {
+    let mut marks = [".gitignore", ".ignore"].iter().chain(&FOREIGN_MARKS);
+    if marks.any(|mark| path.ends_with(mark)) {
         path.pop();
     }
     path
@@ -127,7 +142,7 @@ fn walk(root: &Path, scopes: BTreeSet<PathBuf>) -> impl Iterator<Item = ignore::
             && (["node_modules", "__pycache__"]
                 .iter()
                 .any(|name| entry.file_name() == *name)
-                || ["pyvenv.cfg", "CACHEDIR.TAG"]
+                || FOREIGN_MARKS
                     .iter()
                     .any(|mark| entry.path().join(mark).exists()))
     };
@@ -229,6 +244,15 @@ mod tests {
 
             write(".gitignore", "c/\n");
             assert_eq!(events(), "Created out/x, Deleted c/two");
+
+            write("out/x", "changed");
+            write("out/pyvenv.cfg", "");
+            assert_eq!(events(), "Deleted out/x");
+
+            // As editors save.
+            write("a/one~", "3");
+            fs::rename(root.join("a/one~"), root.join("a/one")).unwrap();
+            assert_eq!(events(), "Changed a/one");
         }
     }
 }

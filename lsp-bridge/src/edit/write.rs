@@ -140,6 +140,8 @@ fn write_beside(
         file.as_file().set_permissions(metadata.permissions())?;
     }
     file.write_all(text.content().as_bytes())?;
+    // Some file systems report a full disk only now, and after a crash keep a rename without its data.
+    file.as_file().sync_data()?;
     Ok(file.into_temp_path())
 }
 

@@ -70,7 +70,7 @@ impl Documents {
     /// The open files, most recently used first.
     fn by_use(&self) -> Vec<PathBuf> {
         let mut open: Vec<_> = self.open.iter().collect();
-        open.sort_by_key(|(file, document)| {
+        open.sort_by_cached_key(|(file, document)| {
             std::cmp::Reverse((self.seeds.contains(file), document.used_at))
         });
         open.into_iter().map(|(file, _)| file.clone()).collect()
@@ -92,9 +92,10 @@ impl Session {
         let mut changed = Vec::new();
         let open = self.documents.lock().by_use();
         for (rank, file) in open.into_iter().enumerate() {
-            match (rank < MAX_OPEN).then(|| Text::read(&file)) {
-                Some(Ok(text)) if self.seen(&file).is_some_and(|seen| *seen.1 == text) => {}
-                Some(Ok(text)) => {
+            let kept = self.seen(&file).filter(|_| rank < MAX_OPEN);
+            match kept.map(|(_, text)| text.reread(&file)) {
+                Some(Ok(None)) => {}
+                Some(Ok(Some(text))) => {
                     self.send(&file, Arc::new(text)).await?;
                     changed.push(file);
                 }
@@ -122,7 +123,13 @@ impl Session {
         }
         for file in &changed {
             if self.client.supports("textDocument/didSave") {
-                self.notify("textDocument/didSave", about(file)).await?;
+                let mut params = about(file);
+                let options = &self.client.capabilities()["textDocumentSync"]["save"];
+                if let Some((_, text)) = self.seen(file).filter(|_| options["includeText"] == true)
+                {
+                    params["text"] = text.for_server().into();
+                }
+                self.notify("textDocument/didSave", params).await?;
             }
             // An outline cannot come back before the new text has been parsed.
             if self.client.supports(symbols::OUTLINE) {

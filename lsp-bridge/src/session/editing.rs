@@ -4,12 +4,13 @@ use std::path::Path;
 
 use gen_lsp_types as lsp;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::locate::optional;
 use super::{Anchor, Session, about};
 use crate::answer::CodeAction;
-use crate::client::items;
+use crate::client::{Signals, items};
 use crate::edit::{self, Edit, Planner};
 use crate::error::{Result, WorkspaceError};
 use crate::root;
@@ -160,14 +161,10 @@ impl Session {
             return Err(self.unsupported(&format!("`{name}`, which is a command of an editor")));
         }
         let arguments: Vec<_> = items(&command["arguments"]).collect();
-        let signals = self.client.signals();
-        signals.send_modify(|signals| signals.edits = Some(Vec::new()));
-        let executed = self
-            .request(EXECUTE, json!({ "command": name, "arguments": arguments }))
-            .await;
-        let mut edits = None;
-        signals.send_modify(|signals| edits = signals.edits.take());
-        executed.map(|_| edits.unwrap_or_default())
+        let collecting = Collecting::start(self.client.signals());
+        self.request(EXECUTE, json!({ "command": name, "arguments": arguments }))
+            .await?;
+        Ok(collecting.stop())
     }
 
     /// The definition, for a mention of the same name: asked at an import, some servers only add an alias.
@@ -211,5 +208,27 @@ impl Session {
         let mut planner = Planner::new(&self.root, self.client.encoding(), &seen);
         edits.into_iter().try_for_each(|edit| planner.add(edit))?;
         Ok(planner.finish())
+    }
+}
+
+/// Takes the edits that a server asks for. Once it is dropped, they are declined again.
+struct Collecting<'a>(&'a watch::Sender<Signals>);
+
+impl<'a> Collecting<'a> {
+    fn start(signals: &'a watch::Sender<Signals>) -> Self {
+        signals.send_modify(|signals| signals.edits = Some(Vec::new()));
+        Self(signals)
+    }
+
+    fn stop(&self) -> Vec<Value> {
+        let mut edits = None;
+        self.0.send_modify(|signals| edits = signals.edits.take());
+        edits.unwrap_or_default()
+    }
+}
+
+impl Drop for Collecting<'_> {
+    fn drop(&mut self) {
+        self.stop();
     }
 }

@@ -128,3 +128,20 @@ pub(super) fn cut(text: &str, limit: usize) -> String {
 pub(super) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+#[cfg(test)]
+mod limits {
+    use super::*;
+
+    fn is_one_page(rows: usize, bytes: usize) -> bool {
+        let rows = (0..rows).map(|_| Row::plain("x".repeat(bytes)));
+        let page = Report::new("", State::Complete, rows).page(None);
+        !page.unwrap().contains("cursor")
+    }
+
+    #[test]
+    fn rows_and_bytes_of_a_page() {
+        assert!(is_one_page(200, 1) && !is_one_page(201, 1));
+        assert!(is_one_page(119, 99) && !is_one_page(120, 99));
+    }
+}

@@ -317,7 +317,7 @@ impl Workspace {
     }
 
     /// Asks every server to exit, and ends those that do not. Later queries fail.
-    pub async fn shutdown(&self) {
+    pub async fn close(&self) {
         let mut background = std::mem::take(&mut *self.background.lock());
         background.shutdown().await;
         join_all(self.project.servers.iter().map(Server::stop)).await;

@@ -20,6 +20,8 @@ use crate::session::{self, Session};
 /// Past this many changed sources, or files of any kind, a restart is the surer way to catch up.
 const MAX_CHANGED_SOURCES: usize = 200;
 const MAX_CHANGED_FILES: usize = 10_000;
+/// A server that rewrites a project file whenever it starts would be restarted for good.
+const MAX_RESTARTS_PER_QUERY: u32 = 2;
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 pub(super) struct Server {
@@ -186,16 +188,26 @@ impl Server {
     where
         F: Future<Output = Result<T>>,
     {
-        let mut repeats = 0;
+        let (mut repeats, mut restarts) = (0, 0);
         loop {
             let session = self.session(project).await?;
-            let before = match need {
+            let mut before = match need {
                 Need::Text => State::Complete,
                 Need::Index(deadline) => session.await_ready(deadline).await?,
             };
             project.refresh().await;
             if !self.catch_up(&session).await? {
-                continue;
+                if restarts < MAX_RESTARTS_PER_QUERY {
+                    restarts += 1;
+                    self.set(Life::Unborn);
+                    session.client.close().await;
+                    continue;
+                }
+                session.sync(&BTreeMap::new()).await?;
+                before = before.and(State::Unconfirmed(format!(
+                    "the project kept changing while {} started",
+                    self.config.name
+                )));
             }
             let epoch = session.epoch();
             session.take_doubt();
@@ -238,26 +250,23 @@ impl Server {
 
     /// Sends the backlog. False if the server must be restarted instead.
     async fn catch_up(&self, session: &Session) -> Result<bool> {
-        let Backlog {
-            events,
-            needs_restart,
-        } = std::mem::take(&mut *self.backlog.lock());
-        let mut unsent = Unsent {
-            backlog: &self.backlog,
-            events,
+        let mut unsent = {
+            let mut backlog = self.backlog.lock();
+            if backlog.needs_restart {
+                return Ok(false);
+            }
+            Unsent {
+                backlog: &self.backlog,
+                events: std::mem::take(&mut backlog.events),
+            }
         };
-        if needs_restart {
-            self.set(Life::Unborn);
-            session.client.shutdown().await;
-            return Ok(false);
-        }
         session.sync(&unsent.events).await?;
         unsent.events.clear();
         Ok(true)
     }
 
     async fn session(&self, project: &Arc<Project>) -> Result<Arc<Session>> {
-        let stopped = || WorkspaceError::invalid("the workspace has been shut down");
+        let stopped = || WorkspaceError::invalid("the workspace is closed");
         match &*self.life.lock() {
             Life::Running(session) => return Ok(session.clone()),
             Life::Stopped => return Err(stopped()),
@@ -292,25 +301,24 @@ impl Server {
             .ok_or_else(stopped)
     }
 
-    /// Drops the session, which ends its processes. The first restart is at once; then the wait doubles from 1 s.
+    /// Drops the session, which ends its processes.
     fn bury(&self, record: &mut Record, error: &WorkspaceError) {
         tracing::warn!(server = self.config.name, %error, "language server lost");
         self.set(Life::Crashed(match error {
             WorkspaceError::Crashed { cause, .. } => cause.clone(),
             error => error.to_string(),
         }));
-        let backoff = Duration::from_secs((1 << record.crashes.min(6)) / 2).min(MAX_BACKOFF);
         *record = Record {
             crashes: record.crashes + 1,
             timeouts: 0,
-            restart_at: Some(Instant::now() + backoff),
+            restart_at: Some(Instant::now() + backoff(record.crashes)),
         };
     }
 
     pub(super) async fn stop(&self) {
         let life = std::mem::replace(&mut *self.life.lock(), Life::Stopped);
         if let Life::Running(session) = life {
-            session.client.shutdown().await;
+            session.client.close().await;
         }
     }
 
@@ -325,6 +333,11 @@ impl Server {
     }
 }
 
+/// The first restart is at once; then the wait doubles from 1 s.
+fn backoff(earlier_crashes: u32) -> Duration {
+    Duration::from_secs((1 << earlier_crashes.min(6)) / 2).min(MAX_BACKOFF)
+}
+
 /// Puts events back if the query that was sending them is cancelled.
 struct Unsent<'a> {
     backlog: &'a Mutex<Backlog>,
@@ -337,5 +350,14 @@ impl Drop for Unsent<'_> {
         for (file, event) in std::mem::take(&mut self.events) {
             backlog.events.entry(file).or_insert(event);
         }
+    }
+}
+
+#[cfg(test)]
+mod limits {
+    #[test]
+    fn the_wait_before_a_restart() {
+        let seconds = [0, 1, 2, 5, 6, u32::MAX].map(|crashes| super::backoff(crashes).as_secs());
+        assert_eq!(seconds, [0, 1, 2, 16, 30, 30]);
     }
 }

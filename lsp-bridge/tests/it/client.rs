@@ -33,7 +33,7 @@ async fn the_lifecycle_runs_in_order_with_raw_requests_between() {
         .await
         .unwrap_err();
     assert_eq!(refused.kind(), ErrorKind::Unsupported);
-    client.shutdown().await;
+    client.close().await;
 
     let log = project.log();
     assert_eq!(

@@ -152,3 +152,23 @@ async fn the_whole_project_is_checked_or_said_not_to_be() {
         "{state}"
     );
 }
+
+#[tokio::test]
+async fn a_save_has_its_text_if_the_server_asks_for_that() {
+    for includes in [true, false] {
+        let project = Project::scripted(&[("a.toy", "def a")], move |_, method, _, mut answer| {
+            if method == "initialize" {
+                let sync =
+                    json!({ "openClose": true, "change": 1, "save": { "includeText": includes } });
+                answer["capabilities"]["textDocumentSync"] = sync;
+            }
+            Act::Answer(answer)
+        });
+        let workspace = project.open();
+        workspace.outline("a.toy").await.unwrap();
+        project.write("a.toy", "def b");
+        workspace.outline("a.toy").await.unwrap();
+        let saved = &project.received("textDocument/didSave")[0]["params"];
+        assert_eq!(saved["text"], json!(includes.then_some("def b")));
+    }
+}

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use tieline_lsp_bridge::{Workspace, WorkspaceError};
 
-use crate::fake::{Act, Project, TWO_FILES, range, sibling};
+use crate::fake::{Act, Project, TWO_FILES, eventually, range, sibling};
 
 async fn rename(workspace: &Workspace) -> Result<(), WorkspaceError> {
     workspace
@@ -261,4 +261,27 @@ async fn formatting_is_an_edit_like_any_other() {
         .await
         .unwrap();
     assert_eq!(project.read("a.toy"), "a\r\nb\r\n");
+}
+
+#[tokio::test]
+async fn after_a_dropped_command_edits_are_declined_again() {
+    let project = Project::scripted(TWO_FILES, |link, method, _, answer| match method {
+        "textDocument/codeAction" => Act::Answer(json!([{ "title": "Run", "command": "fix" }])),
+        "workspace/executeCommand" => Act::Ignore,
+        "textDocument/hover" => {
+            let params = json!({ "edit": {} });
+            link.send(json!({ "id": "e", "method": "workspace/applyEdit", "params": params }));
+            Act::Answer(answer)
+        }
+        _ => Act::Answer(answer),
+    });
+    let workspace = project.open();
+    tokio::select! {
+        _ = workspace.code_action("a.toy", 1, "Run") => panic!("it has no answer"),
+        () = eventually(|| !project.received("workspace/executeCommand").is_empty()) => {}
+    }
+    workspace.hover("work").await.unwrap();
+    let reply = || project.log().into_iter().find(|it| it["id"] == "e");
+    eventually(|| reply().is_some()).await;
+    assert_eq!(reply().unwrap()["result"]["applied"], false);
 }

@@ -5,6 +5,7 @@ mod diagnostics;
 mod edits;
 mod failures;
 mod fake;
+mod limits;
 mod navigation;
 #[cfg(target_os = "linux")]
 mod processes;
