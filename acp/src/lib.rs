@@ -41,9 +41,10 @@ pub mod workspace;
 
 pub use agent::{Agent, Server, Session, Turn};
 pub use async_trait::async_trait;
-pub use client::Client;
+pub use client::{Client, ClientBuilder};
 #[cfg(feature = "host")]
 pub use tieline_http as http;
+pub use tieline_jsonrpc as rpc;
 pub use tieline_jsonrpc::{
     CancelToken, Direction, Error, ErrorKind, Executor, Limits, Method, Notification, Result,
     Router, Runtime, Transport,
@@ -56,13 +57,7 @@ pub use types::{Content, Event, Prompt, StopReason, ToolCall, Update, Version};
 #[doc = include_str!("../../docs/acp.md")]
 struct Manual;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// No user's code runs under this crate's locks, so poison carries no news.
-#[inline]
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use tieline_jsonrpc::lock;
 
 /// An id that nobody can guess.
 fn new_id() -> String {

@@ -177,6 +177,14 @@ impl Pending {
         }
     }
 
+    fn take(&mut self) -> Events {
+        self.end_run();
+        // A stream that has filled one buffer fills the next, which growing would copy often.
+        let is_full = self.events.bytes() > Self::MAX_BYTES;
+        let room = usize::from(is_full) * (Self::MAX_BYTES + 4 * Self::RUN_BYTES);
+        std::mem::replace(&mut self.events, Events::with_capacity(room))
+    }
+
     fn push(&mut self, event: &Event, key: Option<&str>) {
         self.end_run();
         // What cannot be encoded fails its sender when it is encoded for the client.
@@ -316,8 +324,7 @@ impl Session {
             if std::mem::take(&mut live.summary.is_changed) {
                 write = live.summary.write(write)?;
             }
-            live.pending.end_run();
-            std::mem::take(&mut live.pending.events)
+            live.pending.take()
         };
         let Err(error) = lease.write(amend(write.events(events.clone()))).await else {
             return Ok(());

@@ -37,7 +37,7 @@ where
 /// Settings for a [`Client`]. The capabilities that it declares follow from them.
 #[derive(Clone)]
 #[must_use]
-pub struct Builder(pub(super) Config);
+pub struct ClientBuilder(pub(super) Config);
 
 #[derive(Clone)]
 pub(super) struct Config {
@@ -62,7 +62,7 @@ pub(super) struct Config {
     declared: Object,
 }
 
-impl Builder {
+impl ClientBuilder {
     pub(super) fn new() -> Self {
         // An agent's stray output is no request, and gets no answer.
         let dialect = edge::dialect(Version::V1).unreadable_id(UnreadableId::Silent);
@@ -259,9 +259,9 @@ impl Builder {
     }
 }
 
-impl fmt::Debug for Builder {
+impl fmt::Debug for ClientBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").finish_non_exhaustive()
+        f.debug_struct("ClientBuilder").finish_non_exhaustive()
     }
 }
 

@@ -15,9 +15,9 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
-use tieline_jsonrpc::{CallOptions, Encode, MethodName, NoReply, Peer, Result, Transport};
+use tieline_jsonrpc::{CallOptions, Encode, Error, MethodName, NoReply, Peer, Result, Transport};
 
-pub use builder::Builder;
+pub use builder::ClientBuilder;
 pub use session::{Handle, Session};
 pub use turn::{Replay, Turn};
 
@@ -48,8 +48,8 @@ struct Inner {
 
 impl Client {
     /// Begins a client with other than the default settings.
-    pub fn builder() -> Builder {
-        Builder::new()
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::new()
     }
 
     /// Starts an agent as a child process, and shakes hands with it.
@@ -237,6 +237,17 @@ impl Client {
     /// The connection, for calls with no check at all.
     pub fn peer(&self) -> Peer {
         self.current().peer.clone()
+    }
+
+    /// Whether the connection is over. A client that [dials](ClientBuilder::dial) makes a new
+    /// one for its next call.
+    pub fn is_closed(&self) -> bool {
+        self.current().peer.is_closed()
+    }
+
+    /// Waits until the present connection is over, and gives the reason.
+    pub async fn closed(&self) -> Error {
+        self.peer().closed().await
     }
 
     /// Ends the connection for good, and waits until an agent that it started is gone.

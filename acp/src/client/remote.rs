@@ -5,19 +5,25 @@ use std::sync::Arc;
 use tieline_http::{ClientOptions, Secret};
 use tieline_jsonrpc::{Result, Transport};
 
-use super::{Builder, Client};
+use super::{Client, ClientBuilder};
 
 impl Client {
-    /// Connects to an agent at a `ws` or `wss` URL. See [`Builder::connect`].
-    pub async fn connect(url: impl Into<String>) -> Result<Self> {
+    /// Connects to an agent at a `ws` or `wss` URL. See [`ClientBuilder::connect`].
+    pub async fn connect(url: impl AsRef<str>) -> Result<Self> {
         Self::builder().connect(url).await
     }
 }
 
-impl Builder {
+impl ClientBuilder {
     /// Sets the headers, the proxy and the certificates for [`connect`](Self::connect).
     pub fn http(mut self, options: ClientOptions) -> Self {
         self.0.http = options;
+        self
+    }
+
+    /// Sends a header when it connects. The value is treated as a credential.
+    pub fn header(mut self, name: impl AsRef<str>, value: impl Into<Secret>) -> Self {
+        self.0.http = self.0.http.header(name, value);
         self
     }
 
@@ -28,8 +34,8 @@ impl Builder {
     }
 
     /// Connects to an agent at a `ws` or `wss` URL, and again as [`dial`](Self::dial) does.
-    pub async fn connect(self, url: impl Into<String>) -> Result<Client> {
-        let (http, url) = (self.0.http.build()?, url.into());
+    pub async fn connect(self, url: impl AsRef<str>) -> Result<Client> {
+        let (http, url) = (self.0.http.build()?, url.as_ref().to_owned());
         self.dial(async move || Ok(http.websocket(&url).await?))
             .await
     }

@@ -178,13 +178,15 @@ impl Translator {
     /// Gives the update in v1's terms, and whether the call is new.
     fn track(&mut self, mut call: ToolCallUpdate, lane: &str) -> (ToolCallUpdate, bool) {
         let (shown, is_new) = self.calls.entry(&format!("{lane}/{}", call.id));
-        call.content.clone().apply(shown);
         if call.status.value().is_some_and(ToolStatus::is_final) {
             // A terminal of the agent's own is shown as text, which is complete only now.
             let shown = std::mem::take(shown);
-            if shown.iter().any(|item| self.screen(item).is_some()) {
+            let has_screen = shown.iter().any(|item| self.screen(item).is_some());
+            if has_screen && call.content == Change::Keep {
                 call.content = shown.into();
             }
+        } else {
+            call.content.clone().apply(shown);
         }
         (self.tool_call(call), is_new)
     }

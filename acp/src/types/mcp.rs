@@ -52,7 +52,7 @@ impl McpServer {
         Self::Http(RemoteServer::new(name, url, []))
     }
 
-    /// One that the client [serves itself](crate::client::Builder::mcp_server), by this name.
+    /// One that the client [serves itself](crate::client::ClientBuilder::mcp_server), by this name.
     #[cfg(feature = "unstable")]
     pub fn in_client(name: impl Into<String>) -> Self {
         let name = name.into();

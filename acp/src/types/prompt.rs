@@ -63,6 +63,12 @@ macro_rules! prompt_from_block {
 
 prompt_from_block!(&str, String, Content);
 
+impl From<&String> for Prompt {
+    fn from(text: &String) -> Self {
+        text.as_str().into()
+    }
+}
+
 message! {
     /// The answer to a prompt.
     pub struct PromptResult {}

@@ -111,23 +111,40 @@ fn read_lines(path: &Path, request: &ReadFileParams, max_bytes: usize) -> io::Re
 
 /// Writes beside the file and renames, so that a failure leaves the old text whole.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let permissions = match regular(path) {
+    let old = match regular(path) {
         Ok(old) if old.permissions().readonly() => {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        Ok(old) => Some(old.permissions()),
+        Ok(old) => Some(old),
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         Err(error) => return Err(error),
     };
     path.parent().map(fs::create_dir_all).transpose()?;
     let draft = path.with_file_name(format!(".{}.tmp", crate::new_id()));
-    let written = File::create_new(&draft).and_then(|mut file| {
-        permissions
-            .map(|old| file.set_permissions(old))
-            .transpose()?;
+    let written = create_like(&draft, old).and_then(|mut file| {
         file.write_all(text.as_bytes())?;
         file.sync_data()?;
         fs::rename(&draft, path)
     });
     written.inspect_err(|_| _ = fs::remove_file(&draft))
+}
+
+/// Makes a file with the owner and the mode of `old`, which it is at no time more open than.
+fn create_like(path: &Path, old: Option<fs::Metadata>) -> io::Result<File> {
+    let Some(old) = old else {
+        return File::create_new(path);
+    };
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let file = options.write(true).create_new(true).open(path)?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        // Only root may give a file away; others can still keep its group.
+        let _ = fchown(&file, Some(old.uid()), Some(old.gid()))
+            .or_else(|_| fchown(&file, None, Some(old.gid())));
+    }
+    file.set_permissions(old.permissions())?;
+    Ok(file)
 }

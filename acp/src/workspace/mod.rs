@@ -1,7 +1,7 @@
 //! Files and terminals for an agent to work with.
 //!
-//! A client offers them with [`Builder::files`](crate::client::Builder::files) and
-//! [`Builder::terminals`](crate::client::Builder::terminals). An agent can have its
+//! A client offers them with [`ClientBuilder::files`](crate::ClientBuilder::files) and
+//! [`ClientBuilder::terminals`](crate::ClientBuilder::terminals). An agent can have its
 //! own for editors that offer none: see [`Server::files`](crate::Server::files).
 
 mod files;

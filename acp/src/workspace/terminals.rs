@@ -59,10 +59,42 @@ struct Child {
     reading: Arc<Mutex<Option<Receiver<()>>>>,
 }
 
-#[derive(Default)]
+/// The end of a command's output.
 struct Tail {
     bytes: VecDeque<u8>,
+    limit: usize,
     is_truncated: bool,
+}
+
+impl Tail {
+    fn push(&mut self, bytes: &[u8]) {
+        self.bytes.extend(bytes);
+        if let excess @ 1.. = self.bytes.len().saturating_sub(self.limit) {
+            let continuing = self.bytes.range(excess..).take(3);
+            let cut = excess + continuing.take_while(|byte| **byte >> 6 == 0b10).count();
+            self.bytes.drain(..cut);
+            self.is_truncated = true;
+        }
+    }
+
+    /// Until the command is over, a character of which only a part has come is held back.
+    fn output(&mut self, is_over: bool) -> TerminalOutput {
+        let bytes = &*self.bytes.make_contiguous();
+        let last = bytes
+            .utf8_chunks()
+            .last()
+            .map_or(&[][..], |it| it.invalid());
+        let is_partial = str::from_utf8(last).is_err_and(|error| error.error_len().is_none());
+        let held = if is_partial && !is_over {
+            last.len()
+        } else {
+            0
+        };
+        let text = String::from_utf8_lossy(&bytes[..bytes.len() - held]);
+        // A byte that is not UTF-8 has become three.
+        let cut = text.ceil_char_boundary(text.len().saturating_sub(self.limit));
+        TerminalOutput::new(&text[cut..], self.is_truncated || cut > 0)
+    }
 }
 
 impl Child {
@@ -86,9 +118,13 @@ impl Child {
             .stderr(input);
         let process = ProcessGuard::spawn(&mut command)
             .map_err(|error| Error::new(code::INTERNAL_ERROR, error.message()))?;
-        let tail = Arc::<Mutex<Tail>>::default();
+        let tail = Arc::new(Mutex::new(Tail {
+            bytes: VecDeque::new(),
+            limit,
+            is_truncated: false,
+        }));
         let (filled, (done, reading)) = (tail.clone(), mpsc::sync_channel(0));
-        std::thread::Builder::new().spawn(move || collect(output, &filled, limit, done))?;
+        std::thread::Builder::new().spawn(move || collect(output, &filled, done))?;
         Ok(Self {
             process,
             tail,
@@ -97,17 +133,13 @@ impl Child {
     }
 }
 
-fn collect(mut output: impl Read, tail: &Mutex<Tail>, limit: usize, _done: SyncSender<()>) {
+fn collect(mut output: impl Read, tail: &Mutex<Tail>, _done: SyncSender<()>) {
     let mut buffer = [0; 16 * 1024];
-    while let Ok(length @ 1..) = output.read(&mut buffer) {
-        let mut tail = lock(tail);
-        tail.bytes.extend(&buffer[..length]);
-        if tail.bytes.len() > limit {
-            let excess = tail.bytes.len() - limit;
-            let continuing = tail.bytes.range(excess..).take(3);
-            let cut = excess + continuing.take_while(|byte| **byte >> 6 == 0b10).count();
-            tail.bytes.drain(..cut);
-            tail.is_truncated = true;
+    loop {
+        match output.read(&mut buffer) {
+            Ok(length @ 1..) => lock(tail).push(&buffer[..length]),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            _ => return,
         }
     }
 }
@@ -119,9 +151,7 @@ impl Running for Child {
             Some(_) => Some(self.wait().await?),
             None => None,
         };
-        let mut tail = lock(&self.tail);
-        let text = String::from_utf8_lossy(tail.bytes.make_contiguous()).into_owned();
-        let mut output = TerminalOutput::new(text, tail.is_truncated);
+        let mut output = lock(&self.tail).output(exit_status.is_some());
         output.exit_status = exit_status;
         Ok(output)
     }
@@ -158,13 +188,17 @@ impl Drop for Child {
 
 #[cfg(unix)]
 fn signal(status: std::process::ExitStatus) -> Option<String> {
-    // The numbers that POSIX fixes.
+    // The numbers that Linux, macOS and the BSDs agree on.
     let name = match std::os::unix::process::ExitStatusExt::signal(&status)? {
         1 => "SIGHUP",
         2 => "SIGINT",
         3 => "SIGQUIT",
+        4 => "SIGILL",
         6 => "SIGABRT",
+        8 => "SIGFPE",
         9 => "SIGKILL",
+        11 => "SIGSEGV",
+        13 => "SIGPIPE",
         14 => "SIGALRM",
         15 => "SIGTERM",
         other => return Some(other.to_string()),

@@ -134,6 +134,27 @@ async fn without_a_store_a_closed_v1_session_is_forgotten() {
 }
 
 #[tokio::test]
+async fn without_a_store_a_closed_v2_session_keeps_what_was_saved_and_no_update() {
+    let agent = server(async |prompt: Prompt, turn: Turn| {
+        let (saved, earlier) = (turn.saved::<String>()?, turn.transcript().await?);
+        turn.say(format!("{saved:?} {}", earlier.entries().len()))
+            .await?;
+        turn.save(&prompt.text())
+            .await
+            .map(|()| StopReason::EndTurn)
+    });
+    let client = Client::builder().max_version(Version::V2);
+    let client = client.over(agent.in_process().unwrap()).await.unwrap();
+    let mut session = client.new_session(CWD).await.unwrap();
+    session.prompt("one").await.unwrap();
+    let id = session.id().to_owned();
+    session.close().await.unwrap();
+    let mut session = client.resume_session(id, CWD).await.unwrap();
+    let said = session.prompt("two").text().await.unwrap();
+    assert_eq!(said, r#"Some("one") 0"#);
+}
+
+#[tokio::test]
 async fn a_turn_that_cannot_be_stored_does_not_end_well() {
     let agent = parrot().store(Store::new(Memory::new().max_bytes(64 << 10)));
     let client = Client::over(agent.in_process().unwrap()).await.unwrap();

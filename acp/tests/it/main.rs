@@ -6,6 +6,7 @@ mod cases;
 mod client;
 mod executor;
 mod history;
+mod limits;
 mod raw;
 mod remote;
 mod spec;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tieline_acp::client::{Builder, Session};
+use tieline_acp::client::{ClientBuilder, Session};
 use tieline_acp::{Agent, Client, Prompt, Server, StopReason, Transport, Turn};
 use tokio::io::{
     AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, Lines, ReadHalf, WriteHalf,
@@ -81,7 +81,7 @@ impl Raw {
     }
 
     /// An agent that has shaken hands with our client.
-    pub(crate) async fn agent(builder: Builder, version: u16) -> (Self, Client) {
+    pub(crate) async fn agent(builder: ClientBuilder, version: u16) -> (Self, Client) {
         let (mut raw, transport) = Self::pair();
         let hello = json!({
             "protocolVersion": version,
@@ -94,7 +94,7 @@ impl Raw {
     }
 
     /// An agent on which our client has opened the session `s`.
-    pub(crate) async fn session(builder: Builder, version: u16) -> (Self, Session) {
+    pub(crate) async fn session(builder: ClientBuilder, version: u16) -> (Self, Session) {
         let (mut raw, client) = Self::agent(builder, version).await;
         let (session, _) = tokio::join!(
             client.new_session(CWD),

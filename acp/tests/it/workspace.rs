@@ -27,14 +27,14 @@ pub(crate) async fn until_gone(process: &str) {
     .await;
 }
 
-fn place() -> (TempDir, PathBuf, Roots) {
+pub(crate) fn place() -> (TempDir, PathBuf, Roots) {
     let folder = TempDir::new().unwrap();
     let root = folder.path().join("root");
     fs::create_dir(&root).unwrap();
     (folder, root.clone(), Roots::new([root]))
 }
 
-fn shell(script: &str) -> TerminalCommand {
+pub(crate) fn shell(script: &str) -> TerminalCommand {
     TerminalCommand::new("sh").arg("-c").arg(script)
 }
 
@@ -236,4 +236,43 @@ async fn a_command_and_its_children_end_with_their_terminal_session_or_connectio
         }
         until_gone(&child).await;
     }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn output_is_whole_characters_within_the_limit_whatever_the_bytes() {
+    let (_folder, _, roots) = place();
+    let terminals = LocalTerminals::new().max_bytes(8);
+    let binary = shell(r"printf '\377\377\377\377\377ab'");
+    let binary = terminals.start(binary, &roots).await.unwrap();
+    binary.wait().await.unwrap();
+    let output = binary.output().await.unwrap();
+    assert_eq!(
+        (&*output.output, output.truncated),
+        ("\u{fffd}\u{fffd}ab", true)
+    );
+
+    let halfway = shell(r"printf 'a\303'; exec sleep 300");
+    let halfway = terminals.start(halfway, &roots).await.unwrap();
+    let mut text = String::new();
+    while text.is_empty() {
+        text = soon(halfway.output()).await.unwrap().output;
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    assert_eq!(text, "a");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_write_keeps_a_files_owner() {
+    use std::os::unix::fs::{MetadataExt, chown};
+    let (_folder, root, roots) = place();
+    let file = root.join("theirs");
+    fs::write(&file, "old").unwrap();
+    // Only root can give it away. For anyone else it stays their own.
+    let _ = chown(&file, Some(4321), Some(4321));
+    let owner = || file.metadata().map(|it| (it.uid(), it.gid())).unwrap();
+    let (before, write) = (owner(), WriteFileParams::new("s", &file, "new"));
+    LocalFiles::new().write(write, &roots).await.unwrap();
+    assert_eq!(owner(), before);
 }

@@ -1,11 +1,12 @@
 //! A model behind OpenAI's chat API or Anthropic's.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use std::{env, fmt};
 
 use async_trait::async_trait;
 use futures::StreamExt;
-use rig_core::completion::{CompletionRequest, CompletionResponse};
+use rig_core::completion::{CompletionRequest, CompletionResponse, FinishReason};
+use rig_core::message::{Message, UserContent};
 use rig_core::operation::Completion;
 use rig_core::providers::{anthropic::AnthropicConfig, openai::OpenAIConfig};
 use rig_core::streaming::{Item, StreamEvent};
@@ -99,7 +100,9 @@ impl Model {
                 Ok(response) => return Ok(response),
                 Err(error) => error,
             };
-            let failure = self.redact(&format!("The model failed: {}", explain(&error)));
+            // With its causes, among which is the one that helps: "connection refused".
+            let explained = self.redact(Error::transport(error.clone()).message());
+            let failure = format!("The model failed: {explained:.1000}");
             let pause = retry_after(&error).unwrap_or(Duration::from_millis(250 << attempt));
             if !may_pass(&error) || attempt == ATTEMPTS || pause > LONGEST_PAUSE {
                 return Err(Error::new(code::INTERNAL_ERROR, failure));
@@ -120,6 +123,9 @@ impl Model {
         request: CompletionRequest,
         frontend: &dyn Frontend,
     ) -> Result<Result<CompletionResponse, ProviderError>> {
+        // After a tool has run, a model may rightly have nothing to add.
+        let may_be_silent = matches!(request.chat_history.last(), Some(Message::User { content })
+            if matches!(content.last(), Some(UserContent::ToolResult(_))));
         let mut stream = match self.api.stream(request) {
             Ok(stream) => stream,
             Err(error) => return Ok(Err(error)),
@@ -136,7 +142,10 @@ impl Model {
                 Err(error) => return Ok(Err(error)),
             }
         }
-        Ok(stream.finish().await)
+        Ok(stream
+            .finish()
+            .await
+            .and_then(|it| whole(it, may_be_silent)))
     }
 
     fn redact(&self, text: &str) -> String {
@@ -167,18 +176,30 @@ impl fmt::Debug for Model {
 fn http_client() -> Result<ReqwestClient> {
     super::telemetry::choose_tls();
     let builder = reqwest::Client::builder()
+        // Anthropic's key is in a header that reqwest would take along to another host.
+        .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(Duration::from_secs(30))
         .read_timeout(LONGEST_SILENCE);
     Ok(builder.build().map_err(Error::transport)?.into())
 }
 
-/// The error with its causes, among which is the one that helps: "connection refused".
-fn explain(error: &ProviderError) -> String {
-    Error::transport(error.clone())
-        .message()
-        .chars()
-        .take(1000)
-        .collect()
+/// Gives a response a finish reason that the loop knows, or refuses it. rig takes a stream as a
+/// success whatever its reason, and even if it held nothing.
+fn whole(
+    response: CompletionResponse,
+    may_be_silent: bool,
+) -> Result<CompletionResponse, ProviderError> {
+    let is_empty = response.text().trim().is_empty() && response.tool_calls().next().is_none();
+    let fault = match response.finish_reason() {
+        Some(FinishReason::Length | FinishReason::ContentFilter) => return Ok(response),
+        Some(FinishReason::Other(reason)) if reason == "model_context_window_exceeded" => {
+            return Ok(response.with_finish_reason(FinishReason::Length));
+        }
+        Some(FinishReason::Other(reason)) if reason == "error" => "it broke off its answer",
+        _ if is_empty && !may_be_silent => "its answer is empty",
+        _ => return Ok(response),
+    };
+    Err(ProviderError::Response(fault.into()))
 }
 
 /// Beside outages: an error that broke into an accepted stream, and a slip of the model.
@@ -186,18 +207,24 @@ fn may_pass(error: &ProviderError) -> bool {
     let was_accepted = error
         .provider_response_status()
         .is_none_or(|status| status.is_success());
+    let code = error.provider_response().and_then(|it| it.machine_code());
     match error {
+        // OpenAI gives an empty account the status of a rate limit.
+        _ if code.as_deref() == Some("insufficient_quota") => false,
         ProviderError::ProviderResponse(_) if was_accepted => true,
-        ProviderError::MalformedToolInput(_) => true,
+        ProviderError::Response(_)
+        | ProviderError::MalformedToolInput(_)
+        | ProviderError::DuplicateCallId(_) => true,
         _ => error.is_retryable(),
     }
 }
 
+/// The header holds seconds or a date.
 fn retry_after(error: &ProviderError) -> Option<Duration> {
-    let seconds = error
-        .provider_response_headers()?
-        .get("retry-after")?
-        .to_str()
-        .ok()?;
-    Duration::try_from_secs_f64(seconds.parse().ok()?).ok()
+    let header = error.provider_response_headers()?.get("retry-after")?;
+    let header = header.to_str().ok()?;
+    match httpdate::parse_http_date(header) {
+        Ok(date) => Some(date.duration_since(SystemTime::now()).unwrap_or_default()),
+        Err(_) => Duration::try_from_secs_f64(header.parse().ok()?).ok(),
+    }
 }

@@ -4,24 +4,24 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::json;
 use tempfile::TempDir;
-use tieline_acp::client::{Builder, Session};
+use tieline_acp::client::{ClientBuilder, Session};
 use tieline_acp::types::{PermissionKind, PermissionRequest};
-use tieline_acp::{Client, Error, Result, Store, Version, async_trait};
+use tieline_acp::{Client, Error, Result, StopReason, Store, Version, async_trait};
 use tieline_examples::agent::{Call, Hook, Model, Settings};
 
-use crate::model::{says, scripted, uses};
+use crate::model::{fails, says, scripted, talk_to, uses};
 
-fn allowing() -> Builder {
+pub(crate) fn allowing() -> ClientBuilder {
     Client::builder().on_permission(async |request: PermissionRequest| request.allow())
 }
 
-async fn open(client: Builder, settings: Settings, folder: &TempDir) -> Session {
+pub(crate) async fn open(client: ClientBuilder, settings: Settings, folder: &TempDir) -> Session {
     let server = settings.into_server(Store::memory());
     let agent = client.over(server.in_process().unwrap()).await.unwrap();
     agent.new_session(folder.path()).await.unwrap()
 }
 
-async fn ask(session: &mut Session, prompt: &str) -> String {
+pub(crate) async fn ask(session: &mut Session, prompt: &str) -> String {
     session.prompt(prompt).text().await.unwrap()
 }
 
@@ -197,26 +197,43 @@ async fn hooks_apply_and_the_next_turn_remembers() {
 }
 
 #[tokio::test]
-async fn the_oldest_turns_leave_a_long_context() {
-    let (folder, (model, requests)) =
-        (TempDir::new().unwrap(), scripted(["1", "2", "3"].map(says)));
-    let mut session = open(
-        allowing(),
-        Settings {
-            model: Some(model),
-            ..Settings::default()
-        },
-        &folder,
-    )
-    .await;
-    for word in ["alpha", "bravo", "delta"] {
-        ask(&mut session, &word.repeat(30_000)).await;
+async fn a_reply_that_is_no_answer_is_asked_for_again() {
+    let broken = json!({ "delta": {}, "finish_reason": "error" });
+    let mut twice = uses("find_files", json!({}));
+    let mut namesake = twice["delta"]["tool_calls"][0].clone();
+    namesake["index"] = 1.into();
+    twice["delta"]["tool_calls"]
+        .as_array_mut()
+        .unwrap()
+        .push(namesake);
+    for reply in [says(""), broken, twice] {
+        let (mut session, _requests, _folder) = talk_to([reply, says("Done")]).await;
+        assert_eq!(ask(&mut session, "Go").await, "Done");
     }
-    let last = requests.try_iter().last().unwrap().to_string();
-    assert_eq!(
-        ["alpha", "bravo", "delta"].map(|word| last.contains(word)),
-        [false, true, true]
-    );
+}
+
+#[tokio::test]
+async fn silence_after_a_tool_ends_the_turn_and_a_full_context_is_no_success() {
+    let full =
+        json!({ "delta": { "content": "A" }, "finish_reason": "model_context_window_exceeded" });
+    let (mut session, _requests, _folder) =
+        talk_to([uses("find_files", json!({})), says(""), full]).await;
+    assert_eq!(session.prompt("Go").await.unwrap(), StopReason::EndTurn);
+    assert_eq!(session.prompt("Go").await.unwrap(), StopReason::MaxTokens);
+}
+
+#[tokio::test]
+async fn what_waiting_cannot_mend_is_not_asked_again() {
+    for reply in [
+        fails(429, "retry-after: 0", "insufficient_quota"),
+        fails(429, "retry-after: Fri, 01 Jan 2100 00:00:00 GMT", "slow"),
+        fails(307, "location: /elsewhere", "moved"),
+    ] {
+        let (mut session, requests, _folder) = talk_to([reply, says("Done")]).await;
+        let error = session.prompt("Go").await.unwrap_err();
+        assert!(error.to_string().contains("The model failed"), "{error}");
+        assert_eq!(requests.try_iter().count(), 1);
+    }
 }
 
 #[test]

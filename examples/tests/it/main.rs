@@ -2,6 +2,7 @@
 #![cfg(feature = "agent")]
 
 mod agent;
+mod limits;
 mod model;
 
 #[test]

@@ -5,7 +5,11 @@ use std::net::TcpListener;
 use std::sync::mpsc;
 
 use serde_json::{Value, json};
-use tieline_examples::agent::Model;
+use tempfile::TempDir;
+use tieline_acp::client::Session;
+use tieline_examples::agent::{Model, Settings};
+
+use crate::agent::{allowing, open};
 
 pub(crate) fn says(text: &str) -> Value {
     json!({ "delta": { "content": text }, "finish_reason": "stop" })
@@ -16,10 +20,28 @@ pub(crate) fn uses(tool: &str, arguments: Value) -> Value {
     json!({ "delta": { "tool_calls": [{ "index": 0, "id": "call_0", "function": function }] }, "finish_reason": "tool_calls" })
 }
 
-pub(crate) fn scripted<const N: usize>(replies: [Value; N]) -> (Model, mpsc::Receiver<Value>) {
+/// An HTTP error, with one header.
+pub(crate) fn fails(status: u16, header: &str, code: &str) -> Value {
+    json!({ "status": status, "header": header, "error": { "message": "scripted", "code": code } })
+}
+
+/// A session with a model that gives these replies, the model's requests, and the folder.
+pub(crate) async fn talk_to(
+    replies: impl IntoIterator<Item = Value>,
+) -> (Session, mpsc::Receiver<Value>, TempDir) {
+    let (folder, (model, requests)) = (TempDir::new().unwrap(), scripted(replies));
+    let settings = Settings {
+        model: Some(model),
+        ..Settings::default()
+    };
+    (open(allowing(), settings, &folder).await, requests, folder)
+}
+
+pub(crate) fn scripted(replies: impl IntoIterator<Item = Value>) -> (Model, mpsc::Receiver<Value>) {
+    let replies = Vec::from_iter(replies);
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let (keep, requests) = mpsc::sync_channel(N);
+    let (keep, requests) = mpsc::sync_channel(replies.len());
     std::thread::spawn(move || {
         for reply in replies {
             let mut stream = BufReader::new(listener.accept().unwrap().0);
@@ -32,13 +54,18 @@ pub(crate) fn scripted<const N: usize>(replies: [Value; N]) -> (Model, mpsc::Rec
                 .last();
             let request = serde_json::from_reader((&mut stream).take(length.unwrap()));
             _ = keep.send(request.unwrap());
-            let chunk = json!({ "choices": [reply] });
-            let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close";
-            write!(
-                stream.get_mut(),
-                "{head}\r\n\r\ndata: {chunk}\n\ndata: [DONE]\n\n"
-            )
-            .unwrap();
+            let response = match reply["header"].as_str() {
+                Some(header) => format!(
+                    "{} No\r\n{header}\r\nconnection: close\r\n\r\n{reply}",
+                    reply["status"]
+                ),
+                None => {
+                    let head = "200 OK\r\ncontent-type: text/event-stream\r\nconnection: close";
+                    let chunk = json!({ "choices": [reply] });
+                    format!("{head}\r\n\r\ndata: {chunk}\n\ndata: [DONE]\n\n")
+                }
+            };
+            write!(stream.get_mut(), "HTTP/1.1 {response}").unwrap();
         }
     });
     (

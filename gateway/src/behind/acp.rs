@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use tieline_a2a::AgentCard;
-use tieline_acp::client::{Builder, Session};
+use tieline_acp::client::{ClientBuilder, Session};
 use tieline_acp::types::{ElicitAction, ElicitResult, Elicitation, Setup, code};
 use tieline_acp::{Client, Server};
 use tokio::sync::{Semaphore, watch};
@@ -25,7 +25,7 @@ use crate::{Error, ErrorKind, Result, lock};
 #[must_use]
 pub struct Acp {
     source: Source,
-    client: Builder,
+    client: ClientBuilder,
     setup: Setup,
     max_processes: usize,
     max_sessions: usize,
@@ -72,7 +72,7 @@ impl Acp {
 
     /// Sets up the agent's client, say to offer files and terminals, which it
     /// otherwise does not. Questions go to the caller in any case.
-    pub fn client(self, client: Builder) -> Self {
+    pub fn client(self, client: ClientBuilder) -> Self {
         Self { client, ..self }
     }
 

@@ -1,5 +1,5 @@
 use serde_json::json;
-use tieline_acp::client::{Builder, Session};
+use tieline_acp::client::{ClientBuilder, Session};
 use tieline_acp::types::{ElicitResult, Object};
 use tieline_acp::{Client, Prompt, StopReason};
 use tieline_gateway::{Agent, Gateway};
@@ -10,7 +10,7 @@ use crate::agents::{
 
 const TOOL: &str = "Travel_Desk";
 
-async fn over_acp(agent: &Agent, client: Builder) -> Session {
+async fn over_acp(agent: &Agent, client: ClientBuilder) -> Session {
     let client = client
         .over(agent.acp_server().in_process().unwrap())
         .await
@@ -21,7 +21,7 @@ async fn over_acp(agent: &Agent, client: Builder) -> Session {
         .unwrap()
 }
 
-fn filling(name: &'static str, value: &'static str) -> Builder {
+fn filling(name: &'static str, value: &'static str) -> ClientBuilder {
     Client::builder().on_form(async move |_| {
         ElicitResult::accept(Object::from_iter([(name.into(), value.into())]))
     })

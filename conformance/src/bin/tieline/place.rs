@@ -101,7 +101,7 @@ impl Place {
     pub(crate) async fn acp(
         &self,
         url: Option<&str>,
-        builder: tieline_acp::client::Builder,
+        builder: tieline_acp::ClientBuilder,
     ) -> Result<tieline_acp::Client> {
         match self.way(url)? {
             Way::Command(command) => Ok(builder.info("tieline", VERSION).spawn(command).await?),

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
-use tieline_acp::client::{Builder, Session};
+use tieline_acp::client::{ClientBuilder, Session};
 use tieline_acp::types::ListSessionsParams;
 use tieline_acp::workspace::{LocalFiles, LocalTerminals};
 use tieline_acp::{Client, Error, Result, Server, Store, Transcript};
@@ -203,7 +203,7 @@ impl Arguments {
     /// Opens a session in the current folder, as any ACP client would.
     async fn open(
         &self,
-        client: Builder,
+        client: ClientBuilder,
         conversation: &Conversation,
         transcript: &mut Transcript,
     ) -> Result<Session> {

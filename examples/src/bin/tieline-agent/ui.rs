@@ -11,8 +11,8 @@ use tieline_acp::client::{Handle, Session};
 use tieline_acp::types::{Notice, PermissionOutcome, PermissionRequest, Severity};
 use tieline_acp::{Client, Error, Result, StopReason, Transcript};
 use tokio::sync::{mpsc, oneshot};
+use tui_input::Input;
 use tui_input::backend::crossterm::EventHandler;
-use tui_input::{Input, InputRequest};
 
 use crate::{Arguments, interrupted, leave, view};
 
@@ -86,10 +86,10 @@ pub(crate) async fn run(arguments: &Arguments) -> Result<()> {
     };
 
     let mut terminal = take_terminal()?;
-    let connection = session.client().peer();
+    let agent = session.client().clone();
     let outcome = tokio::select! {
         outcome = app.run(&mut terminal, &mut news) => outcome,
-        () = converse(&mut session, waiting, tell) => Err(connection.closed().await),
+        () = converse(&mut session, waiting, tell) => Err(agent.closed().await),
         outcome = interrupted() => outcome,
     };
     give_terminal_back();
@@ -185,9 +185,13 @@ impl App {
         match event {
             Event::Key(key) if key.is_press() => self.press(key),
             Event::Paste(text) => {
-                for c in text.replace("\r\n", "\n").replace('\r', "\n").chars() {
-                    self.input.handle(InputRequest::InsertChar(c));
-                }
+                // At once, since each insertion takes time in proportion to the whole input.
+                let (value, cursor) = (self.input.value(), self.input.cursor());
+                let mut pasted: String = value.chars().take(cursor).collect();
+                let rest = &value[pasted.len()..];
+                pasted += &text.replace("\r\n", "\n").replace('\r', "\n");
+                let cursor = pasted.chars().count();
+                self.input = Input::new(pasted + rest).with_cursor(cursor);
             }
             _ => {}
         }

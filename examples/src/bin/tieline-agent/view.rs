@@ -9,6 +9,7 @@ use ratatui::widgets::{Block, Clear};
 use tieline_acp::transcript::Entry;
 use tieline_acp::types::{NamedPlan, PlanStatus, ToolContent, ToolStatus};
 use tieline_acp::{ToolCall, Transcript};
+use tui_input::Input;
 
 use crate::printable;
 use crate::ui::{App, Question};
@@ -28,12 +29,9 @@ pub(crate) fn draw(frame: &mut Frame<'_>, app: &mut App) {
         .map_or("agent".into(), |info| printable(&info.name));
     let block = Block::bordered().title(format!(" {agent} "));
     let inner = block.inner(entry);
-    let skipped = app
-        .input
-        .visual_scroll(inner.width.saturating_sub(1).into());
-    let typed =
-        ratatui::widgets::Paragraph::new(printable(app.input.value()).replace(['\n', '\t'], " "));
-    frame.render_widget(typed.scroll((0, skipped as u16)).block(block), entry);
+    let (typed, cursor) = near_cursor(&app.input, inner.width.saturating_sub(1).into());
+    frame.render_widget(block, entry);
+    frame.render_widget(Line::from(typed), inner);
 
     let commands = app.session.offer().commands;
     let matching = app
@@ -62,10 +60,7 @@ pub(crate) fn draw(frame: &mut Frame<'_>, app: &mut App) {
             "↑↓ choose · Enter answers · PgUp PgDn scroll · Esc cancels the turn".into()
         }
         None => {
-            frame.set_cursor_position((
-                inner.x + app.input.visual_cursor().saturating_sub(skipped) as u16,
-                inner.y,
-            ));
+            frame.set_cursor_position((inner.x + cursor as u16, inner.y));
             match (app.is_busy, matching.is_empty()) {
                 (true, _) => "Working… · Esc cancels".into(),
                 (false, true) => {
@@ -76,6 +71,21 @@ pub(crate) fn draw(frame: &mut Frame<'_>, app: &mut App) {
         }
     };
     frame.render_widget(Line::<'_>::from(hint).dim(), status);
+}
+
+/// The part of the input that is shown, and the cursor's column in it, which is at most `width`.
+fn near_cursor(input: &Input, width: usize) -> (String, usize) {
+    let start = input.cursor().saturating_sub(width);
+    let mut rest = input.value().chars().skip(start);
+    let [mut before, after] = [input.cursor() - start, width + 1].map(|count| {
+        let part: String = rest.by_ref().take(count).collect();
+        printable(&part).replace(['\n', '\t'], " ")
+    });
+    while Line::from(&*before).width() > width {
+        before.remove(0);
+    }
+    let cursor = Line::from(&*before).width();
+    (before + &after, cursor)
 }
 
 /// Lays out only as many of the last entries as the screen reaches.
@@ -241,5 +251,17 @@ impl Page {
                 self.add(&format!("({more} more lines)"), Style::new().dim());
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_end_of_a_long_input_is_shown_with_the_cursor() {
+        let input = Input::new("x".repeat(70_000) + "a\n漢字");
+        assert_eq!(near_cursor(&input, 6), ("a 漢字".into(), 6));
+        assert_eq!(near_cursor(&input.with_cursor(1), 2), ("xxxx".into(), 1));
     }
 }

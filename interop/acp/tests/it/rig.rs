@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use tieline_acp::agent::Confinement;
-use tieline_acp::client::{Builder, Session, Turn};
+use tieline_acp::client::{ClientBuilder, Session, Turn};
 use tieline_acp::http::Listener;
 use tieline_acp::{Client, Direction, Store, Version};
 use tieline_interop_acp::{Accounts, server};
@@ -62,7 +62,7 @@ impl Rig {
         self.session_of(Client::builder()).await
     }
 
-    pub(crate) async fn session_of(&self, builder: Builder) -> Session {
+    pub(crate) async fn session_of(&self, builder: ClientBuilder) -> Session {
         self.start(builder, false)
             .await
             .new_session(self.cwd())
@@ -75,7 +75,7 @@ impl Rig {
     }
 
     /// Each client gets an agent of its own, and all of them share one store.
-    pub(crate) async fn start(&self, builder: Builder, has_login: bool) -> Client {
+    pub(crate) async fn start(&self, builder: ClientBuilder, has_login: bool) -> Client {
         let mut builder = builder.max_version(self.version);
         if let Some(taps) = &self.taps {
             let frames = Arc::<Mutex<Frames>>::default();
