@@ -82,6 +82,19 @@ impl WorkspaceError {
     }
 }
 
+/// The caller's mistakes become invalid params, which a peer is told of. The rest is internal.
+impl From<WorkspaceError> for crate::Error {
+    fn from(error: WorkspaceError) -> Self {
+        use WorkspaceError::{Ambiguous, Invalid, NotFound, OutsideRoot};
+        match error {
+            Ambiguous { .. } | Invalid { .. } | NotFound { .. } | OutsideRoot { .. } => {
+                Self::invalid_params(error)
+            }
+            _ => Self::internal(error),
+        }
+    }
+}
+
 fn list(candidates: &[Candidate]) -> String {
     const SHOWN: usize = 30;
     let mut list = String::new();

@@ -195,3 +195,11 @@ async fn a_malformed_answer_is_an_error() {
         Err(WorkspaceError::Failed { .. })
     ));
 }
+
+#[tokio::test]
+async fn a_workspaces_error_converts_to_the_engines() {
+    let project = Project::new(TWO_FILES);
+    let error = project.open().hover("absent").await.unwrap_err();
+    let error = tieline_lsp_bridge::Error::from(error);
+    assert!(error.code() == -32602 && error.message().contains("`absent`"));
+}
