@@ -142,10 +142,10 @@ impl Model {
                 Err(error) => return Ok(Err(error)),
             }
         }
-        Ok(stream
-            .finish()
-            .await
-            .and_then(|it| whole(it, may_be_silent)))
+        Ok(match stream.finish().await {
+            Ok(response) => whole(response, may_be_silent).map_err(ProviderError::Response),
+            failed => failed,
+        })
     }
 
     fn redact(&self, text: &str) -> String {
@@ -185,10 +185,7 @@ fn http_client() -> Result<ReqwestClient> {
 
 /// Gives a response a finish reason that the loop knows, or refuses it. rig takes a stream as a
 /// success whatever its reason, and even if it held nothing.
-fn whole(
-    response: CompletionResponse,
-    may_be_silent: bool,
-) -> Result<CompletionResponse, ProviderError> {
+fn whole(response: CompletionResponse, may_be_silent: bool) -> Result<CompletionResponse, String> {
     let is_empty = response.text().trim().is_empty() && response.tool_calls().next().is_none();
     let fault = match response.finish_reason() {
         Some(FinishReason::Length | FinishReason::ContentFilter) => return Ok(response),
@@ -199,7 +196,7 @@ fn whole(
         _ if is_empty && !may_be_silent => "its answer is empty",
         _ => return Ok(response),
     };
-    Err(ProviderError::Response(fault.into()))
+    Err(fault.into())
 }
 
 /// Beside outages: an error that broke into an accepted stream, and a slip of the model.
