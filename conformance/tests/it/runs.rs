@@ -396,7 +396,7 @@ fn what_cannot_be_tested_passes_nothing() {
             "matches `mcp.tool`",
         ),
         (Checker::new(Protocol::A2a, silent()), "give a URL"),
-        (Checker::new(Protocol::Mcp, "example"), "URL is not valid"),
+        (Checker::new(Protocol::Mcp, "example"), "start with http"),
         (
             Checker::new(
                 Protocol::Acp,
