@@ -9,7 +9,7 @@ use tieline_a2a::http::{
     Body, Bytes, ClientOptions, HttpService, Listener, Request, Response, ServerOptions,
 };
 use tieline_a2a::types::AgentInterface;
-use tieline_a2a::{Binding, Client, Error, ErrorKind, Next, Reason};
+use tieline_a2a::{Binding, Client, Error, ErrorKind, Next, Reason, TaskState};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::rustls::{ServerConfig, pki_types::PrivateKeyDer};
 
@@ -122,7 +122,7 @@ async fn a_long_error_is_cut_to_fit_its_headers() {
     let refuse =
         async |_: tieline_a2a::Request, _: Next| -> tieline_a2a::Result<tieline_a2a::Payload> {
             let long = "é".repeat(20_000);
-            let details = tieline_a2a::invalid("id", &long).data().cloned();
+            let details = tieline_a2a::invalid_field("id", &long).data().cloned();
             Err(Reason::UnsupportedOperation.error(long).with_data(details))
         };
     let server = start(server().middleware(refuse)).await;
@@ -136,4 +136,19 @@ async fn a_long_error_is_cut_to_fit_its_headers() {
         "{error}"
     );
     assert_eq!(error.message(), "é".repeat(512));
+}
+
+#[tokio::test]
+async fn a_connection_has_room_for_1024_calls() {
+    let server = start(server()).await;
+    let client = Client::builder()
+        .binding(Binding::Grpc)
+        .connect(server.url());
+    let client = client.await.unwrap();
+    let (task, mut streams) = (begin(&client, "hold").await, Vec::new());
+    for _ in 0..1023 {
+        streams.push(client.subscribe(&task.id).await.unwrap());
+    }
+    let canceled = client.cancel(&task.id).await.unwrap();
+    assert_eq!(canceled.state(), &TaskState::Canceled);
 }

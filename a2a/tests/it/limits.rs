@@ -4,11 +4,13 @@ use std::future::pending;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tieline_a2a::http::{ClientOptions, HttpService};
+use tieline_a2a::http::{Backoff, ClientOptions, HttpService};
 use tieline_a2a::types::{
     AgentInterface, ListTasksRequest, SendMessageRequest, TaskPushNotificationConfig,
 };
-use tieline_a2a::{Binding, Client, ErrorKind, Message, Part, Push, Server, Task, TaskState};
+use tieline_a2a::{
+    Binding, Client, ErrorKind, Limits, Message, Outcome, Part, Push, Server, Task, TaskState,
+};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
@@ -25,6 +27,59 @@ async fn send(service: &HttpService, request: SendMessageRequest) -> Value {
 
 fn holding() -> SendMessageRequest {
     SendMessageRequest::from("hold").return_immediately()
+}
+
+/// Answers with as many KiB as it is asked for, in chunks.
+async fn bulk(message: Message, task: Task) -> tieline_a2a::Result<Outcome> {
+    let mut output = task.stream("output");
+    for _ in 0..message.text().parse::<usize>()? / 64 {
+        output.push("x".repeat(64 << 10)).await?;
+        task.flush().await?;
+    }
+    Ok(Outcome::Completed)
+}
+
+async fn check_the_size_of_a_task(limit: usize) {
+    let limits = |bytes| Limits::default().message_bytes(bytes);
+    let settings = |bytes| {
+        let patient = Backoff::new(Duration::from_secs(3600), Duration::from_secs(3600));
+        let http = ClientOptions::new().max_response(bytes);
+        Client::builder().http(http).retries(patient)
+    };
+    let store = tieline_a2a::Store::memory();
+    let server = |bytes| {
+        let server = Server::new(card(), bulk).store(store.clone());
+        start(server.limits(limits(bytes)))
+    };
+    let (server, roomy) = (server(limit).await, server(2 * limit).await);
+    let clients = on_bindings(settings(limit), &server).await;
+    let run = async |kib: usize| {
+        let task = clients[0].run(kib.to_string()).await.unwrap();
+        assert_eq!(task.text().len(), kib << 10);
+        task.into_task().unwrap().id
+    };
+    let (below, above) = (run((limit >> 10) - 64).await, run(limit >> 10).await);
+    for client in &clients {
+        client.get_task(&below).await.unwrap();
+        let error = soon(client.follow(&above)).await.unwrap_err();
+        for word in [&limit.to_string(), "message_bytes", "max_response"] {
+            assert!(error.message().contains(word), "{error}");
+        }
+    }
+    for client in on_bindings(settings(2 * limit), &roomy).await {
+        assert_eq!(client.get_task(&above).await.unwrap().text().len(), limit);
+    }
+}
+
+#[tokio::test]
+async fn a_task_over_the_size_limit_streams_and_reading_it_names_the_way_out() {
+    check_the_size_of_a_task(1 << 20).await;
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn a_task_of_32_mib_is_too_large_to_read() {
+    check_the_size_of_a_task(32 << 20).await;
 }
 
 #[tokio::test]
