@@ -14,7 +14,9 @@ fn fill(project: &Project, files: std::ops::Range<usize>, content: &str) {
 #[tokio::test]
 async fn the_size_of_a_source() {
     let project = Project::new(TWO_FILES);
-    let workspace = project.open();
+    // The scripted server is slow to read this much.
+    let config = Config::empty().request_timeout(Duration::from_secs(600));
+    let workspace = project.open_with(config.server(project.server()));
     workspace.outline("a.toy").await.unwrap();
     let padded = |size: usize| "def work\n".to_owned() + &"x".repeat(size - 9);
     project.write("big.toy", padded(8 << 20));
