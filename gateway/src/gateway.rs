@@ -133,13 +133,20 @@ impl Gateway {
             .await
     }
 
+    /// Serves on `listener` until it has shut down.
+    pub async fn serve_on(self, mut listener: Listener) -> Result<()> {
+        let signal = listener.take_shutdown();
+        self.listen(listener)?.serve_until(signal).await
+    }
+
     /// Starts serving on `address` in the background.
     pub async fn bind(self, address: impl ToSocketAddrs) -> Result<Running> {
         let listener = Listener::bind(address).await;
         self.listen(listener.map_err(|error| Error::transport(error).context("cannot listen"))?)
     }
 
-    /// Starts serving on `listener` in the background.
+    /// Starts serving on `listener` in the background. The handle shuts it down, in place
+    /// of the listener's own signal.
     pub fn listen(self, listener: Listener) -> Result<Running> {
         let mut options = self
             .auth

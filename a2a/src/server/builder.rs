@@ -256,7 +256,8 @@ impl Server {
         self.listen(Listener::bind(address).await.map_err(Error::transport)?)
     }
 
-    /// Starts serving on `listener` in the background.
+    /// Starts serving on `listener` in the background. The handle shuts it down, in place
+    /// of the listener's own signal.
     pub fn listen(self, listener: Listener) -> Result<Running> {
         Ok(self.build(Some(listener.local_addr()))?.listen(listener))
     }

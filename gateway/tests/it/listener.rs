@@ -166,3 +166,15 @@ async fn callers_are_authenticated_everywhere_and_share_nothing() {
     }
     assert!(seen[0] != seen[2] && seen[1] != seen[3], "{seen:?}");
 }
+
+#[tokio::test]
+async fn a_listener_of_the_users_own_ends_the_gateway_with_its_signal() {
+    let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+    let listener = tieline_http::Listener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr());
+    let gateway = Gateway::new().methods(methods());
+    let served = tokio::spawn(gateway.serve_on(listener.shutdown_on(stopped)));
+    assert_eq!(post(&url, "add", json!([1, 2])).await.1["result"], 3);
+    drop(stop);
+    served.await.unwrap().unwrap();
+}
