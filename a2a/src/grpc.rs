@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bytes::{Buf, BufMut, Bytes};
 use serde_json::{Value, json};
-use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use tonic::codec::{BufferSettings, Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::{Code, Status};
 use tonic_types::{BadRequest, ErrorDetail, ErrorInfo, FieldViolation, StatusExt};
 
@@ -42,6 +42,10 @@ impl Encoder for Opaque {
         out.put_slice(&message);
         Ok(())
     }
+
+    fn buffer_settings(&self) -> BufferSettings {
+        buffers()
+    }
 }
 
 impl Decoder for Opaque {
@@ -51,6 +55,15 @@ impl Decoder for Opaque {
     fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
         Ok(Some(message.copy_to_bytes(message.remaining())))
     }
+
+    fn buffer_settings(&self) -> BufferSettings {
+        buffers()
+    }
+}
+
+/// They grow as needed. tonic's 8 KiB for every call is slow to allocate.
+fn buffers() -> BufferSettings {
+    BufferSettings::new(1000, 32 << 10)
 }
 
 pub(crate) fn to_status(error: Error) -> Status {

@@ -3,6 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use serde::Serialize;
@@ -98,24 +99,25 @@ impl Link {
         })
     }
 
-    pub(super) async fn open<R: Wire>(
-        &self,
+    /// Each binding's future is boxed, or every caller would copy the largest of them around.
+    pub(super) fn open<'a, R: Wire>(
+        &'a self,
         operation: Operation,
         mut params: impl Params,
-        headers: &HeaderMap,
-    ) -> Result<Answers<R>> {
+        headers: &'a HeaderMap,
+    ) -> BoxFuture<'a, Result<Answers<R>>> {
         if params.tenant_mut().is_none() {
             params.tenant_mut().clone_from(&self.interface.tenant);
         }
+        let (method, streams) = (operation.name(), operation.streams());
         match self.binding {
             #[cfg(feature = "grpc")]
-            Binding::Grpc => self.grpc(operation, &params, headers).await,
-            Binding::HttpJson => self.rest(operation, params, headers).await,
-            _ if self.legacy => self.legacy_rpc(operation, &params, headers).await,
-            _ => {
-                self.rpc(operation.name(), &params, operation.streams(), headers)
-                    .await
+            Binding::Grpc => Box::pin(async move { self.grpc(operation, &params, headers).await }),
+            Binding::HttpJson => Box::pin(self.rest(operation, params, headers)),
+            _ if self.legacy => {
+                Box::pin(async move { self.legacy_rpc(operation, &params, headers).await })
             }
+            _ => Box::pin(async move { self.rpc(method, &params, streams, headers).await }),
         }
     }
 

@@ -233,8 +233,8 @@ impl Client {
 
     async fn one<R: Wire>(&self, operation: Operation, params: impl Params) -> Result<R> {
         self.permit(operation)?;
-        let answer =
-            async { link::first(self.link.open(operation, params, &self.headers).await?).await };
+        let answers = self.link.open(operation, params, &self.headers);
+        let answer = async { link::first(answers.await?).await };
         match operation {
             // An agent's work takes as long as it takes.
             Operation::SendMessage => answer.await,
