@@ -6,6 +6,7 @@ set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 CACHE=${TIELINE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tieline}
 BIN=${CARGO_TARGET_DIR:-$ROOT/target}/debug
+RELEASE=${CARGO_TARGET_DIR:-$ROOT/target}/release
 mkdir -p "$CACHE"
 
 # once DIR STAMP COMMAND…: runs COMMAND in an empty DIR, unless DIR was already made for STAMP.
