@@ -1,7 +1,6 @@
 //! The gRPC binding. On the wire a single answer is a stream of one.
 
 use base64::Engine as _;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use futures_util::{StreamExt, stream};
 use http_body_util::BodyExt;
 use tieline_http::HttpError;
@@ -13,12 +12,7 @@ use super::link::{Answers, Link, Wire, first, malformed};
 use crate::Result;
 use crate::binding::GRPC_SERVICE;
 use crate::grpc::{Opaque, from_status};
-use crate::types::Operation;
-
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &base64::alphabet::STANDARD,
-    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
+use crate::types::{BASE64, Operation};
 
 impl Link {
     pub(super) async fn grpc<R: Wire>(

@@ -25,6 +25,8 @@ pub use card::*;
 pub(crate) use id::id_at;
 pub use id::new_id;
 pub use operation::Operation;
+#[cfg(all(feature = "client", feature = "grpc"))]
+pub(crate) use part::BASE64;
 pub use part::{IntoParts, Part, PartContent};
 #[cfg(feature = "grpc")]
 pub use protobuf::{Malformed, Protobuf};
