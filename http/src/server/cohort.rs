@@ -2,7 +2,7 @@
 //!
 //! One request runs more code, the kernel's included, than a core's caches hold. If each
 //! lets the others catch up between reading, handling and writing, a stage's code is loaded
-//! once for all of them, which saves a third or more of their time. There is no timer: a
+//! once for all of them, which saves a good part of their time. There is no timer: a
 //! request waits only for work that is ready now.
 
 use std::future::poll_fn;
